@@ -7,11 +7,11 @@
 
 namespace avocet {
 
-inline constexpr int kMultiplierBits = 17;   // unsigned, so it fits a DSP's signed 18-bit port
-inline constexpr int kDspSumBits = 27;       // the DSP's other port
+inline constexpr int kMultiplierBits = 17;  // unsigned, so it fits a DSP's signed 18-bit port
+inline constexpr int kDspSumBits = 27;      // the DSP's other port
 inline constexpr int kMinShift = 8;
 inline constexpr int kMaxShift = 34;
-inline constexpr int kMaxAddShift = 30;      // keeps an Add, with its rounding term, within 32 bits
+inline constexpr int kMaxAddShift = 30;  // keeps an Add, with its rounding term, within 32 bits
 inline constexpr int kMaxWeight = 127;
 inline constexpr double kMinRescale = 0x1p-18;
 inline constexpr double kMaxRescale = 511.0;

@@ -1,0 +1,32 @@
+function(avocet_add_folder folder)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endfunction()
+
+# The include path and warnings of our own code. g++ 12 raises the last three falsely inside libstdc++.
+function(avocet_own_code target)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers
+                                           -Wno-psabi -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds)
+endfunction()
+
+# avocet_library(NAME SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...]) makes the target avocet_NAME.
+function(avocet_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(avocet_${name} STATIC ${arg_SOURCES})
+  avocet_own_code(avocet_${name})
+  target_link_libraries(avocet_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# avocet_test(NAME SOURCES ... LIBRARIES ...) makes the GoogleTest program NAME_test, which CTest runs as NAME.
+function(avocet_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name}_test ${arg_SOURCES})
+  avocet_own_code(${name}_test)
+  # Test bodies are long and run once, so optimising them costs more than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE avocet_test_support ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT AVOCET_SHARED=${PROJECT_SOURCE_DIR}/../shared TIMEOUT 1200)
+endfunction()

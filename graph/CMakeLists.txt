@@ -1,0 +1,7 @@
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+avocet_library(graph
+  SOURCES builder.cc geometry.cc graph.cc model.cc primitives.cc shape_rules.cc tensor.cc verifier.cc
+  PUBLIC avocet_base
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)
