@@ -1,0 +1,4 @@
+avocet_add_folder(lowering)
+avocet_add_folder(importers)
+avocet_add_folder(passes)
+avocet_add_folder(quantiser)
