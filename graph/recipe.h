@@ -18,6 +18,11 @@ BOOST_DEFINE_ENUM_CLASS(Task, kRaw, kClassify, kDetect, kSegment, kPose, kText, 
 BOOST_DEFINE_ENUM_CLASS(Color, kRgb, kBgr, kGray)
 BOOST_DEFINE_ENUM_CLASS(ImageLayout, kNchw, kNhwc)
 BOOST_DEFINE_ENUM_CLASS(ResizeMode, kStretch, kLetterbox, kCenterCrop)
+BOOST_DEFINE_ENUM_CLASS(Alignment, kCenter, kTopLeft)
+
+// What a detector's further input is fed: the size of the image input, or ones for a scale factor. Either way, the
+// model's boxes come out in the pixels of its image input.
+BOOST_DEFINE_ENUM_CLASS(SizeInput, kHeightWidth, kWidthHeight, kOnes)
 
 // Each element is (pixel - mean) / std, with pixels from 0 to 255.
 struct Preprocessing {
@@ -27,16 +32,26 @@ struct Preprocessing {
   std::vector<float> mean;  // one for each channel, in the model's order
   std::vector<float> std;
   ResizeMode resize = ResizeMode::kStretch;
-  int64_t width = 0;  // zero where the model takes the image's own size
+  int64_t width = 0;  // zero where the size follows the image's
   int64_t height = 0;
+  int64_t size_multiple = 1;             // of the sizes that follow the image's
+  int64_t max_side = 1920;               // and their limit
+  Alignment align = Alignment::kCenter;  // of a letterboxed image
+  int64_t pad = 114;                     // the pixel value around it
+  float crop_fraction = 1;               // how much of the largest centred crop is kept, along each side
+  std::map<std::string, SizeInput> size_inputs;
 };
-BOOST_DESCRIBE_STRUCT(Preprocessing, (), (input, layout, color, mean, std, resize, width, height))
+BOOST_DESCRIBE_STRUCT(Preprocessing, (),
+                      (input, layout, color, mean, std, resize, width, height, size_multiple, max_side, align, pad,
+                       crop_fraction, size_inputs))
 
+// docs/recipes.md lists the decoders and their parameters.
 struct Decoding {
   std::string decoder;
+  std::vector<std::string> outputs;  // those that it reads, in its order; if empty, the model's
   std::map<std::string, std::vector<double>> parameters;
 };
-BOOST_DESCRIBE_STRUCT(Decoding, (), (decoder, parameters))
+BOOST_DESCRIBE_STRUCT(Decoding, (), (decoder, outputs, parameters))
 
 struct Recipe {
   Task task = Task::kRaw;
