@@ -19,6 +19,16 @@ function(avocet_library name)
   target_link_libraries(avocet_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# avocet_module(NAME SOURCES ... LIBRARIES ...) makes lib/avocet/libavocet_NAME.so, for base/module.h to load. It exports
+# only what is marked visible.
+function(avocet_module name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_library(avocet_${name} MODULE ${arg_SOURCES})
+  avocet_own_code(avocet_${name})
+  set_target_properties(avocet_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(avocet_${name} PRIVATE ${arg_LIBRARIES} -Wl,--exclude-libs,ALL)
+endfunction()
+
 # avocet_test(NAME SOURCES ... LIBRARIES ...) makes the GoogleTest program NAME_test, which CTest runs as NAME.
 function(avocet_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
