@@ -14,7 +14,7 @@ if [[ -z $version ]]; then
   echo "hint: run deploy/install-deps.sh" >&2
   exit 1
 fi
-if [[ $(cat "$destination/version" 2>/dev/null) == "$version" ]]; then
+if [[ $(cat "$destination/package-version" 2>/dev/null) == "$version" ]]; then
   exit 0
 fi
 
@@ -33,5 +33,5 @@ tar -xf "$work"/xrt_*.orig.tar.* -C "$work/source" --wildcards \
   '*/src/runtime_src/core/common/*.h' '*/src/runtime_src/core/include/*.h'
 mkdir -p "$destination"
 cp -r "$work"/source/*/src/runtime_src/core "$destination/"
-echo "$version" >"$destination/version"
+echo "$version" >"$destination/package-version"
 echo "XRT $version: private headers are in $destination"

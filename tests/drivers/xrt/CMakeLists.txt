@@ -1,0 +1,6 @@
+if(TARGET avocet_sim_tiny)
+  avocet_test(accelerator SOURCES accelerator_test.cc LIBRARIES avocet_accelerator avocet_sim)
+  avocet_test(bitstream SOURCES bitstream_test.cc LIBRARIES avocet_accelerator avocet_xclbin)
+  add_dependencies(accelerator_test avocet_sim_tiny)
+  add_dependencies(bitstream_test avocet_sim_tiny)
+endif()

@@ -1,0 +1,7 @@
+avocet_test(memory_model SOURCES memory_test.cc LIBRARIES avocet_sim)
+
+if(TARGET avocet_kernel_tiny)
+  avocet_test(board SOURCES board_test.cc LIBRARIES avocet_sim avocet_isa)
+  add_dependencies(board_test avocet_kernel_tiny)
+  avocet_add_folder(rtl)
+endif()
