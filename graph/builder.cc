@@ -228,7 +228,8 @@ Graph Rewriter::finish() && {
   return std::move(builder_).finish();
 }
 
-Graph specialise(const Graph& graph, std::span<const Shape> shapes, Folder folder) {
+Graph specialise(const Graph& graph, std::span<const Shape> shapes, Folder folder,
+                 std::span<const std::optional<Tensor>> values) {
   require(shapes.size() == graph.inputs.size(), "the model takes {} inputs, not {}", graph.inputs.size(),
           shapes.size());
   Rewriter rewriter(graph, Builder(folder));
@@ -237,6 +238,7 @@ Graph specialise(const Graph& graph, std::span<const Shape> shapes, Folder folde
     TensorType type = graph.type(port.value);
     type.shape = shapes[i];
     rewriter.replace(port.value, rewriter.builder().input(port.name, std::move(type)));
+    if (i < values.size() && values[i]) rewriter.replace(port.value, rewriter.builder().constant(*values[i]));
   }
   for (const Node& node : graph.nodes) rewriter.copy(node);
   return std::move(rewriter).finish();

@@ -93,8 +93,10 @@ class Rewriter {
   std::vector<std::optional<ValueId>> mapped_;
 };
 
-// The graph for inputs of these shapes, which may still be open, with all that follows from them folded.
-Graph specialise(const Graph& graph, std::span<const Shape> shapes, Folder folder);
+// The graph for inputs of these shapes, which may still be open, with all that follows from them folded. An input that
+// has an entry in `values` is taken to be that constant.
+Graph specialise(const Graph& graph, std::span<const Shape> shapes, Folder folder,
+                 std::span<const std::optional<Tensor>> values = {});
 
 // Some of a graph's nodes as a graph of their own. `inputs` must hold every value that they read and neither make nor
 // find among the constants.

@@ -114,6 +114,11 @@ class Tensor {
   // Throws unless `bytes` has exactly the type's size. Bytes that are misaligned for the type are copied.
   Tensor(TensorType type, Bytes bytes);
 
+  // Elements that the caller keeps alive.
+  static Tensor borrow(const TensorType& type, const void* elements) {
+    return {type, Bytes::borrow(elements, type.byte_size())};
+  }
+
   template <typename T>
   static Tensor of(Shape shape, const std::vector<T>& elements) {
     return {{.dtype = dtype_of<T>(), .shape = std::move(shape)},

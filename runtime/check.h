@@ -5,7 +5,7 @@
 
 namespace avocet {
 
-// Of a float result's range, or of its largest magnitude if that is more.
+// Of a float result's range, taken to include zero.
 inline constexpr double kFloatTolerance = 1e-4;
 
 struct LayerCheck {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/device.h"
+#include "runtime/summary.h"
 
 namespace avocet {
 
@@ -14,28 +15,6 @@ struct RunResult {
   std::vector<Tensor> outputs;  // in the graph's order
   uint64_t fpga_cycles = 0;     // from the accelerator's counter
   std::string fault;            // why the run failed over, if it did
-};
-
-// Where a layer runs, and why.
-struct LayerPlacement {
-  std::string name;
-  std::string primitive;
-  TensorType result;
-  std::string driver;
-  std::string reason;  // why the accelerator does not run it
-  int64_t multiply_adds = 0;
-  uint64_t cycles = 0;  // modelled, on the accelerator
-};
-
-struct PlanSummary {
-  std::vector<LayerPlacement> layers;  // in the order in which they run
-  int fpga_segments = 0;
-  double fpga_mac_share = 0;
-  uint64_t fpga_cycles = 0;      // modelled
-  double board_cpu_seconds = 0;  // modelled: the host's layers on the board's four Cortex-A53 cores
-  size_t weight_bytes = 0;       // the graph's constants
-  size_t workspace_bytes = 0;    // in host memory, for each request in flight
-  size_t contiguous_bytes = 0;   // in the accelerator's memory, with one request in flight
 };
 
 // Runs a graph on a device. It plans for each set of input shapes when it first meets them, and keeps the most recent

@@ -6,8 +6,6 @@
 namespace avocet::reference {
 namespace {
 
-Tensor borrow(const TensorType& type, const std::byte* data) { return {type, Bytes::borrow(data, type.byte_size())}; }
-
 class ReferenceExecution : public Execution {
  public:
   explicit ReferenceExecution(const Graph& graph) : graph_(graph), uses_(graph) {}
@@ -16,7 +14,7 @@ class ReferenceExecution : public Execution {
     std::vector<Tensor> tensors(graph_.values.size());
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       const ValueId value = graph_.inputs[i].value;
-      tensors[value] = borrow(graph_.type(value), invocation.inputs[i]);
+      tensors[value] = Tensor::borrow(graph_.type(value), invocation.inputs[i]);
     }
     const auto tensor = [&](ValueId value) { return graph_.values[value].constant.value_or(tensors[value]); };
     for (const Node& node : graph_.nodes) {
@@ -84,7 +82,8 @@ void run_node(const Graph& graph, const Node& node, std::span<const std::byte* c
               std::span<std::byte* const> results) {
   std::vector<Tensor> tensors;
   tensors.reserve(operands.size());
-  for (size_t i = 0; i < operands.size(); ++i) tensors.push_back(borrow(graph.type(node.inputs[i]), operands[i]));
+  for (size_t i = 0; i < operands.size(); ++i)
+    tensors.push_back(Tensor::borrow(graph.type(node.inputs[i]), operands[i]));
   const std::vector<Tensor> computed = with_context(describe(node), [&] { return evaluate(node.op, tensors); });
   for (size_t i = 0; i < results.size(); ++i) std::ranges::copy(computed[i].bytes().span(), results[i]);
 }
