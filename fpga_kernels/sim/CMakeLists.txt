@@ -35,7 +35,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${AVOCET_RTL}/fil
 function(simulate_profile profile)
   string(MAKE_C_IDENTIFIER AVOCET_PROFILE_${profile} macro)
   string(TOUPPER ${macro} macro)
-  set(command ${VERILATOR} --cc --prefix Vkernel --top-module avocet_kernel -D${macro} -F ${AVOCET_RTL}/files.f
+  set(command ${VERILATOR} --cc --prefix Vkernel --top-module avocet_kernel -D${macro} -f files.f
               -O3 --x-assign fast --x-initial unique --unroll-count 256 --output-split 20000 --output-split-cfuncs 500
               -Wno-fatal -Wno-SYMRSVDWORD)
   # Assertions cost speed, so they are left to the profile that the tests use.
@@ -50,6 +50,7 @@ function(simulate_profile profile)
     COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${command}" -DOUTPUT=${folder} -DLAST_PART=1
             -P ${CMAKE_CURRENT_SOURCE_DIR}/verilate.cmake
     DEPENDS ${rtl_sources} ${AVOCET_RTL}/files.f verilate.cmake
+    WORKING_DIRECTORY ${AVOCET_RTL}  # Relative names in the output let checkouts share a compiler cache.
     COMMENT "Verilating the ${profile} profile" VERBATIM)
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-w;-O1")
   set_source_files_properties(${folder}/slow.cc PROPERTIES COMPILE_OPTIONS "-w;-O0")

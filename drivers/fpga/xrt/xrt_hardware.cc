@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -164,6 +165,10 @@ class InterruptListener {
   }
 
   static void listen(State& state) {
+    // XRT takes a wait that a signal cuts short for a failure.
+    sigset_t signals;
+    sigfillset(&signals);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     try {
       xrt::ip::interrupt line = state.connection->kernel.create_interrupt_notify();
       do {

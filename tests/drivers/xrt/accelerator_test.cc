@@ -56,9 +56,9 @@ TEST(Accelerator, SeesNewInputsInReusedBuffers) {
 
 TEST(Accelerator, ServesSeveralThreads) {
   Accelerator accelerator("sim:tiny");
-  std::vector<std::jthread> threads;
-  for (uint32_t thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&accelerator, thread] {
+  std::array<std::jthread, 4> threads;
+  for (uint32_t thread = 0; thread < threads.size(); ++thread) {
+    threads[thread] = std::jthread([&accelerator, thread] {
       for (uint32_t run = 0; run < 4; ++run) EXPECT_TRUE(copies(accelerator, (thread * 4) + run));
     });
   }
