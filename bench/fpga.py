@@ -54,11 +54,9 @@ def main() -> None:
         cycles, modelled = simulate(name)
         anchor = ANCHORS[name]
         ratios.append(anchor.cycles / cycles)
+        ours = f"{name} | {cycles:,} | {modelled:,}"
         rates = f"{300e6 / cycles:.0f} | {250e6 / cycles:.0f}"
-        print(
-            f"| {name} | {cycles:,} | {modelled:,} | {anchor.source} | {anchor.cycles:,} | {ratios[-1]:.2f} | {rates} |",
-            flush=True,
-        )
+        print(f"| {ours} | {anchor.source} | {anchor.cycles:,} | {ratios[-1]:.2f} | {rates} |", flush=True)
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}")
 
 

@@ -1,0 +1,1 @@
+avocet_test(base SOURCES base_test.cc)

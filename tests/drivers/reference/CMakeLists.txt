@@ -1,0 +1,1 @@
+avocet_test(reference SOURCES reference_test.cc)

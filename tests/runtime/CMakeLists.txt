@@ -1,0 +1,1 @@
+avocet_test(runtime SOURCES runtime_test.cc LIBRARIES avocet_runtime)
