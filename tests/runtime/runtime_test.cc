@@ -62,7 +62,7 @@ class Runtime : public testing::Test {
   }
 
   static Tensor expected(const Graph& graph, const std::vector<Tensor>& inputs) {
-    const Graph fixed = specialise(graph, std::vector{inputs[0].shape()}, reference::evaluate);
+    const Graph fixed = specialise(graph, std::vector<Shape>{inputs[0].shape()}, reference::evaluate);
     return test::run_on(*reference::make_driver(), fixed, inputs)[0];
   }
 
