@@ -17,9 +17,9 @@ namespace {
 
 // The clock thread lets the host in, and looks whether the kernel is still working, after this many cycles.
 constexpr uint64_t kCyclesPerTurn = 128;
-// About what the processor's interconnect adds to a register read. So a host that polls always sees progress, however
-// little time the clock thread gets.
-constexpr uint64_t kReadCycles = 16;
+// About what the processor's interconnect adds to a register access. So a host that polls always sees progress,
+// however little time the clock thread gets.
+constexpr uint64_t kAccessCycles = 16;
 constexpr std::byte kJunk{0xA5};
 
 constexpr std::array<std::pair<std::string_view, uint32_t BoardOptions::*>, 7> kOptions{{
@@ -108,7 +108,7 @@ uint32_t Board::read(uint32_t offset) {
   const auto lock = pause_clock();
   uint32_t value = 0;
   simulate([&] {
-    bench_.advance(kReadCycles);
+    bench_.advance(kAccessCycles);
     value = bench_.read(offset);
   });
   if (failure_) std::rethrow_exception(failure_);
@@ -120,8 +120,8 @@ void Board::write(uint32_t offset, uint32_t value) {
   simulate([&] {
     inject_faults(offset);
     bench_.write(offset, value);
+    bench_.advance(kAccessCycles);
     if (offset == registers::kControl || offset == registers::kSoftReset) working_ = true;
-    if (offset == registers::kInterruptStatus) bench_.advance(kReadCycles);  // The line follows a little later.
   });
   if (failure_) std::rethrow_exception(failure_);
 }

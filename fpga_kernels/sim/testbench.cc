@@ -15,6 +15,7 @@ namespace avocet::sim {
 namespace {
 
 constexpr uint64_t kResetCycles = 32;
+constexpr uint64_t kSettleCycles = 64;  // A start any sooner after a run or a reset waits, and counts the wait.
 constexpr uint64_t kAccessCycleLimit = 1000;
 constexpr uint64_t kCyclesPerPoll = 32;
 
@@ -110,6 +111,7 @@ RunOutcome Testbench::run(const std::array<std::span<std::byte>, registers::kReg
   MappedRegion outputs(memory_, kHighMemory + (2 * kSpacing), regions[2]);
   MappedRegion scratch(memory_, kHighMemory + (3 * kSpacing), regions[3]);
 
+  advance(kSettleCycles);
   start({program.extent(), inputs.extent(), outputs.extent(), scratch.extent()});
   bool done = false;
   for (uint64_t waited = 0; !done && waited <= cycle_limit; waited += kCyclesPerPoll) {
