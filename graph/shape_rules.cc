@@ -483,6 +483,7 @@ std::vector<TensorType> rule(const If& /*op*/, const Operands& in, std::span<con
           "it needs two regions with the same number of outputs");
   for (const Graph& region : regions) check_region_inputs(region, 0, in, 1);
   std::vector<TensorType> results;
+  results.reserve(regions[0].outputs.size());
   for (size_t i = 0; i < regions[0].outputs.size(); ++i) {
     results.push_back(
         either(regions[0].type(regions[0].outputs[i].value), regions[1].type(regions[1].outputs[i].value)));

@@ -120,9 +120,8 @@ class Tensor {
   }
 
   template <typename T>
-  static Tensor of(Shape shape, const std::vector<T>& elements) {
-    return {{.dtype = dtype_of<T>(), .shape = std::move(shape)},
-            Bytes::copy_of(elements.data(), elements.size() * sizeof(T))};
+  static Tensor of(const Shape& shape, const std::vector<T>& elements) {
+    return {{dtype_of<T>(), shape}, Bytes::copy_of(elements.data(), elements.size() * sizeof(T))};
   }
 
   // Convert as the Cast primitive does: floats are truncated toward zero and saturate, integers wrap.

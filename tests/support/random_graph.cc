@@ -68,6 +68,7 @@ ValueId Random::conv(Builder& b, ValueId x, int64_t channels, const Window& wind
   Requantize to = requantize(std::move(rescales));
   // The bias cancels the result's zero point, which would otherwise saturate half of the results.
   std::vector<int32_t> bias;
+  bias.reserve(channels);
   for (const Rescale& r : to.rescales) {
     bias.push_back(static_cast<int32_t>(std::ldexp(real(-30, 30) - to.result.zero_point(), r.shift) / r.multiplier));
   }
