@@ -12,7 +12,7 @@ package avocet_isa;
   localparam int TablesPerEngine = 2;
   localparam int QueueBeats = 512;  // of each engine's instruction queue
   localparam int BurstBytes = 256;
-  localparam int RegionAlignment = 64;
+  localparam int RegionAlignment = 256;
 
   typedef struct packed {
     int id;

@@ -112,7 +112,7 @@ std::string_view status_text(uint32_t status) {
                               "an instruction waits for one that does not precede it",
                               "an access lies outside its region, or writes a read-only one",
                               "the memory bus answered with an error",
-                              "a region does not start on a multiple of 64 bytes"};
+                              "a region does not start on a multiple of 256 bytes"};
   return status < kTexts.size() ? kTexts.at(status) : "unknown status";
 }
 
