@@ -1,0 +1,1 @@
+avocet_test(passes SOURCES optimise_test.cc LIBRARIES avocet_passes)
