@@ -5,12 +5,12 @@ if(CMAKE_CROSSCOMPILING)
   set(default_profiles tiny)
 endif()
 set(AVOCET_SIMULATED_PROFILES "${default_profiles}" CACHE STRING "The profiles that --device sim:PROFILE offers")
-set(AVOCET_RTL ${PROJECT_SOURCE_DIR}/fpga_kernels/rtl CACHE PATH "The folder of the RTL and its files.f")
+set(rtl ${PROJECT_SOURCE_DIR}/fpga_kernels/rtl)
 include(${PROJECT_SOURCE_DIR}/cmake/cache_folder.cmake)
 set(AVOCET_XRT_HEADERS ${AVOCET_CACHE}/xrt-headers CACHE PATH "What deploy/xrt-headers.sh unpacked")
 find_program(VERILATOR verilator)
 
-if(NOT AVOCET_SIMULATOR OR NOT EXISTS ${AVOCET_RTL}/files.f)
+if(NOT AVOCET_SIMULATOR)
   return()
 elseif(NOT VERILATOR)
   message(WARNING "Verilator is missing, so this build has no --device sim:PROFILE.")
@@ -27,9 +27,9 @@ target_compile_definitions(verilated PUBLIC VL_USER_FATAL)
 target_compile_options(verilated PRIVATE -O1)
 target_link_libraries(verilated PUBLIC Threads::Threads)
 
-file(STRINGS ${AVOCET_RTL}/files.f rtl_sources REGEX "^[^/#].*\\.sv$")
-list(TRANSFORM rtl_sources PREPEND ${AVOCET_RTL}/)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${AVOCET_RTL}/files.f)
+file(STRINGS ${rtl}/files.f rtl_sources REGEX "^[^/#].*\\.sv$")
+list(TRANSFORM rtl_sources PREPEND ${rtl}/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rtl}/files.f)
 
 # Makes the module avocet_kernel_PROFILE.
 function(simulate_profile profile)
@@ -49,8 +49,8 @@ function(simulate_profile profile)
     OUTPUT ${sources} BYPRODUCTS ${folder}/generated/Vkernel.h
     COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${command}" -DOUTPUT=${folder} -DLAST_PART=1
             -P ${CMAKE_CURRENT_SOURCE_DIR}/verilate.cmake
-    DEPENDS ${rtl_sources} ${AVOCET_RTL}/files.f verilate.cmake
-    WORKING_DIRECTORY ${AVOCET_RTL}  # Relative names in the output let checkouts share a compiler cache.
+    DEPENDS ${rtl_sources} ${rtl}/files.f verilate.cmake
+    WORKING_DIRECTORY ${rtl}  # Relative names in the output let checkouts share a compiler cache.
     COMMENT "Verilating the ${profile} profile" VERBATIM)
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-w;-O1")
   set_source_files_properties(${folder}/slow.cc PROPERTIES COMPILE_OPTIONS "-w;-O0")
