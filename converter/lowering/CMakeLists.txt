@@ -1,0 +1,1 @@
+avocet_library(lowering SOURCES arithmetic.cc detection.cc layers.cc movement.cc PUBLIC avocet_graph)
