@@ -64,6 +64,16 @@ bool moves_only_unit_axes(std::span<const int64_t> shape, std::span<const int64_
   return std::ranges::is_sorted(order);
 }
 
+bool all_finite(const Tensor& tensor) {
+  return std::ranges::all_of(tensor.elements<float>(), [](float x) { return std::isfinite(x); });
+}
+
+float largest_magnitude(std::span<const float> list) {
+  float largest = 0;
+  for (const float x : list) largest = std::max(largest, std::abs(x));
+  return largest;
+}
+
 Shape permute(std::span<const int64_t> list, std::span<const int64_t> permutation) {
   Shape result;
   for (const int64_t index : permutation) result.push_back(list[index]);

@@ -44,6 +44,11 @@ size_t moved_operands(const Node& node);
 // True if the transposition leaves the axes whose size is not 1 in their order, and so moves no element.
 bool moves_only_unit_axes(std::span<const int64_t> shape, std::span<const int64_t> permutation);
 
+// Of a float32 tensor.
+bool all_finite(const Tensor& tensor);
+
+float largest_magnitude(std::span<const float> list);
+
 // Element i is list[permutation[i]].
 Shape permute(std::span<const int64_t> list, std::span<const int64_t> permutation);
 

@@ -1,1 +1,1 @@
-avocet_test(passes SOURCES optimise_test.cc LIBRARIES avocet_passes)
+avocet_test(passes SOURCES lower_quantized_test.cc optimise_test.cc LIBRARIES avocet_passes)

@@ -1,0 +1,1 @@
+avocet_test(quantiser SOURCES quantiser_test.cc LIBRARIES avocet_quantiser avocet_passes)

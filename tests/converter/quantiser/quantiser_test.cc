@@ -1,0 +1,260 @@
+#include "converter/quantiser/quantiser.h"
+
+#include "converter/passes/patterns.h"
+#include "converter/quantiser/ranges.h"
+#include "converter/quantiser/rounding.h"
+#include "drivers/reference/reference.h"
+#include "graph/verifier.h"
+#include "tests/support/random_graph.h"
+#include "tests/support/support.h"
+
+namespace avocet::converter {
+namespace {
+
+using Names = std::vector<std::string>;
+using testing::HasSubstr;
+
+const Shape kImage{1, 8, 8, 4};
+
+Samples random_samples(size_t count) {
+  return {count, [](size_t index) { return std::vector{test::Random(100 + index).tensor({.shape = kImage})}; }};
+}
+
+// The mean square of `expected` over that of the difference, in the channels from `first` up to `end`.
+double decibels(const Tensor& actual, const Tensor& expected, int64_t first = 0, int64_t end = kMaxElements) {
+  double signal = 0;
+  double noise = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    const int64_t channel = i % expected.shape().back();
+    if (channel < first || channel >= end) continue;
+    signal += std::pow(expected.elements<float>()[i], 2);
+    noise += std::pow(expected.elements<float>()[i] - actual.elements<float>()[i], 2);
+  }
+  return 10 * std::log10(signal / noise);
+}
+
+class Quantiser : public testing::Test {
+ protected:
+  ValueId conv(ValueId x, int64_t channels, int64_t kernel = 1, int64_t groups = 1) {
+    return random.conv(b, x, channels, Window::of({kernel, kernel}, 1, kernel / 2), groups);
+  }
+
+  // A 1x1 convolution with weight(output, input) and no bias.
+  ValueId conv(ValueId x, int64_t channels, const std::function<double(int64_t, int64_t)>& weight) {
+    const int64_t depth = b.shape(x).back();
+    std::vector<float> weights(channels * depth);
+    for (int64_t i = 0; i < channels * depth; ++i) weights[i] = static_cast<float>(weight(i / depth, i % depth));
+    return b.add(Conv{Window::of({1, 1})}, {x, b.constant(Tensor::of({channels, 1, 1, depth}, weights)),
+                                            b.constant(Tensor::of({channels}, std::vector<float>(channels)))});
+  }
+
+  double any() { return random.real(-1, 1); }
+  ValueId relu(ValueId x) { return b.add(Clamp{.min = 0}, {x}); }
+  ValueId unary(UnaryKind kind, ValueId x) { return b.add(Unary{kind, 0.1F, 0.5F}, {x}); }
+  ValueId binary(BinaryKind kind, ValueId x, ValueId y) { return b.add(Binary{kind}, {x, y}); }
+  ValueId channels(ValueId x, int64_t first, int64_t end) {
+    return b.add(Slice{{3}, {1}}, {x, b.integers({first}), b.integers({end})});
+  }
+
+  // Quantises the network, and runs both forms on an input that calibration did not see.
+  void finish(ValueId output, size_t samples = 12) {
+    b.output("y", output);
+    exact = std::move(b).finish();
+    quantised = quantise(exact, random_samples(samples));
+    verify(quantised.graph);
+    const Tensor x = random.tensor({.shape = kImage});
+    const auto run = [&](const Graph& graph) {
+      return test::run_on(*reference::make_driver(), specialise(graph, {&kImage, 1}, reference::evaluate), {&x, 1})
+          .at(0);
+    };
+    expected = run(exact);
+    actual = run(quantised.graph);
+  }
+
+  // Integer nodes are marked with a star.
+  Names layers() const {
+    Names names;
+    for (const Node& node : quantised.graph.nodes) {
+      const bool is_integer = quantised.graph.type(node.outputs[0]).dtype == DType::kInt8 && !is_any<Quantize>(node);
+      names.push_back(std::string(primitive_name(node.op)) + (is_integer ? "*" : ""));
+    }
+    return names;
+  }
+
+  test::Random random{1};
+  Builder b;
+  ValueId input = b.input("x", {.shape = {kOpen, kOpen, kOpen, 4}});
+  Graph exact;
+  Quantised quantised;
+  Tensor expected;
+  Tensor actual;
+};
+
+TEST_F(Quantiser, MakesOneUnbrokenIntegerRunAndLeavesTheTailInFloat) {
+  ValueId x = relu(conv(input, 8, 3));
+  x = b.add(Concat{3}, {channels(x, 0, 4), unary(UnaryKind::kLeakyRelu, conv(channels(x, 4, 8), 4, 3, 4))});
+  x = b.add(Gather{3}, {x, b.integers({0, 4, 1, 5, 2, 6, 3, 7})});
+  x = relu(binary(BinaryKind::kAdd, x, conv(x, 8)));
+  x = b.add(Resize{}, {b.add(Pool{PoolKind::kMax, Window::of({2, 2}, 2)}, {x}), b.integers({8, 8})});
+  const ValueId mean = b.add(Pool{PoolKind::kAverage, Window::of({0, 0})}, {x});
+  x = binary(BinaryKind::kMul, x, unary(UnaryKind::kHardSigmoid, conv(mean, 8)));
+  finish(unary(UnaryKind::kSigmoid, b.add(Transpose{{0, 3, 1, 2}}, {conv(x, 5)})));
+
+  const Names names = layers();
+  EXPECT_EQ(names.front(), "Quantize");
+  EXPECT_EQ(Names(names.end() - 4, names.end()), (Names{"Conv*", "Dequantize", "Transpose", "Unary"}));
+  EXPECT_THAT(Names(names.begin() + 1, names.end() - 3), testing::Each(testing::EndsWith("*")));
+  EXPECT_EQ(std::ranges::count(names, "Table*"), 2) << "a Concat's inputs get their common scale at the source";
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_EQ(quantised.graph.type(quantised.graph.inputs[0].value), exact.type(exact.inputs[0].value));
+  EXPECT_GT(decibels(actual, expected), 40);
+}
+
+TEST_F(Quantiser, TurnsAnyFunctionOfOneValueIntoOneTable) {
+  const ValueId x = conv(input, 6);
+  const ValueId bent = binary(BinaryKind::kAdd, unary(UnaryKind::kAbs, x), b.scalar(1));
+  finish(conv(binary(BinaryKind::kDiv, x, bent), 3));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Table*", "Conv*", "Dequantize"}));
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, RunsABatchNormThatCannotBeFoldedAsADepthwiseConvolution) {
+  const auto per_channel = [&] { return b.constant(random.tensor({.shape = {6}})); };
+  const ValueId scaled = binary(BinaryKind::kMul, relu(conv(input, 6)), per_channel());
+  finish(conv(relu(binary(BinaryKind::kAdd, scaled, per_channel())), 3, 3));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Conv*", "Conv*", "Dequantize"}));
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, KeepsALayerWithNoIntegerFormInFloatAndSaysSo) {
+  const ValueId x = conv(input, 6);
+  b.set_name("grow");
+  const ValueId grown = b.add(Resize{Interpolation::kLinear}, {x, b.integers({11, 11})});
+  finish(conv(grown, 3));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "Resize", "Quantize", "Conv*", "Dequantize"}));
+  EXPECT_THAT(quantised.report.float_layers, testing::ElementsAre(HasSubstr("grow")));
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, DecodesBoxesFromADistributionInFloat) {
+  finish(conv(b.add(Softmax{3}, {conv(input, 16)}), 1));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "Softmax", "Conv"}));
+}
+
+TEST_F(Quantiser, KeepsVeryUnevenChannelsAccurate) {
+  const auto size = [](int64_t channel) { return channel % 2 == 0 ? 1.0 : 60.0; };
+  const ValueId x = relu(conv(input, 8, [&](int64_t o, int64_t) { return any() * size(o); }));
+  finish(conv(x, 4, [&](int64_t, int64_t i) { return any() / size(i); }));
+  EXPECT_GT(decibels(actual, expected), 28);
+}
+
+TEST_F(Quantiser, KeepsBothSidesOfAConcatOfVeryDifferentRanges) {
+  const ValueId wide = unary(UnaryKind::kSilu, conv(input, 4, [&](int64_t, int64_t) { return 40 * any(); }));
+  const ValueId x = b.add(Concat{3}, {wide, unary(UnaryKind::kSilu, conv(input, 4))});
+  finish(conv(x, 4, [&](int64_t, int64_t i) { return i < 4 ? any() / 40 : any(); }));
+  EXPECT_GT(decibels(actual, expected), 24);
+}
+
+TEST_F(Quantiser, KeepsScoresThatAreJoinedToBoxes) {
+  const ValueId x = relu(conv(input, 8));
+  const ValueId boxes = binary(BinaryKind::kMul, conv(x, 4), b.scalar(640));
+  finish(b.add(Concat{3}, {boxes, unary(UnaryKind::kSigmoid, conv(x, 2))}));
+  EXPECT_GT(decibels(actual, expected, 4, 6), 35);
+}
+
+TEST_F(Quantiser, KeepsScoresThatShareAConvolutionWithBoxes) {
+  finish(conv(input, 6, [&](int64_t o, int64_t) { return o < 4 ? 640 * any() : any(); }));
+  EXPECT_GT(decibels(actual, expected, 0, 4), 35);
+  EXPECT_GT(decibels(actual, expected, 4, 6), 18);
+}
+
+TEST_F(Quantiser, KeepsDeadChannelsWithinTheArithmeticsRange) {
+  const ValueId x = conv(input, 4, [&](int64_t o, int64_t) { return std::array{0.0, 1e-30, 1e-9, 1.0}[o] * any(); });
+  finish(conv(unary(UnaryKind::kSilu, x), 3));
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, GivesTheSameBytesEachTimeAndChecksOnOtherSamples) {
+  finish(conv(relu(conv(input, 8, 3)), 4), 30);
+  EXPECT_TRUE(quantised.report.held_out);
+  EXPECT_EQ(quantised.report.calibration_samples + quantised.report.checked_samples, 30);
+  EXPECT_GT(quantised.report.outputs.at(0).signal_to_noise_db, 25);
+  const Graph again = quantise(exact, random_samples(30)).graph;
+  ASSERT_EQ(again.values.size(), quantised.graph.values.size());
+  for (ValueId value = 0; value < again.values.size(); ++value) {
+    EXPECT_EQ(again.type(value), quantised.graph.type(value));
+    if (const Tensor* constant = again.constant(value)) {
+      EXPECT_TRUE(identical(*constant, *quantised.graph.constant(value)));
+    }
+  }
+}
+
+TEST_F(Quantiser, RefusesAModelThatCollapses) {
+  // The answer is the tiny difference of two large values.
+  const ValueId x = conv(input, 2, [](int64_t o, int64_t i) { return i == 0 ? 1.0 : 0.001 * static_cast<double>(o); });
+  const ValueId y = conv(x, 1, [](int64_t, int64_t i) { return i == 0 ? 1000.0 : -1000.0; });
+  EXPECT_THAT(test::error_of([&] { finish(y); }), HasSubstr("collapses in INT8"));
+}
+
+TEST_F(Quantiser, RefusesWhatItCannotCalibrate) {
+  finish(conv(input, 2), 1);
+  EXPECT_THAT(test::error_of([&] { quantise(exact, random_samples(0)); }), HasSubstr("no samples"));
+  EXPECT_THAT(test::error_of([&] { quantise(quantised.graph, random_samples(1)); }), HasSubstr("already quantised"));
+  const Tensor bad = random.tensor({.shape = kImage});
+  bad.elements<float>()[5] = std::numeric_limits<float>::quiet_NaN();
+  EXPECT_THAT(test::error_of([&] { quantise(exact, {1, [&](size_t) { return std::vector{bad}; }}); }),
+              HasSubstr("not a number"));
+  const Tensor misshapen = random.tensor({.shape = {3}});
+  EXPECT_THAT(test::error_of([&] { quantise(exact, {1, [&](size_t) { return std::vector{misshapen}; }}); }),
+              HasSubstr("calibration sample 1"));
+}
+
+TEST_F(Quantiser, RefusesAModelWithoutWeights) {
+  EXPECT_THAT(test::error_of([&] { finish(relu(input)); }), HasSubstr("no convolution"));
+}
+
+TEST(Ranges, ClipAStrayValueAndWhatTheActivationIgnores) {
+  Histogram histogram;
+  const Tensor values = test::Random(1).tensor({.shape = {2'000'000}});
+  for (float& x : values.elements<float>()) x *= 20;
+  values.elements<float>()[0] = 100;
+  histogram.add(values.elements<float>());
+  const RangeSource plain{&histogram};
+  const RangeSource gated{.histogram = &histogram, .activation = Unary{UnaryKind::kHardSwish, 1.0F / 6, 0.5F}};
+  EXPECT_NEAR(cover_range({&plain, 1}, 1).scale() * 255, 120, 0.1);
+  EXPECT_LT(least_error_range({&plain, 1}, 1).scale() * 255, 90);
+  const Quantization q = least_error_range({&gated, 1}, 1);
+  EXPECT_NEAR(dequantize(-128, q.scale(), q.zero_point()), -3, 0.5);
+}
+
+TEST(WeightRounder, HalvesTheErrorOfRoundingToNearestOnCorrelatedInputs) {
+  test::Random random(1);
+  const Conv op{Window::of({3, 3}, 2, 1), 2};
+  const auto image = [&] {
+    Tensor x = random.tensor({.shape = {1, 21, 21, 8}});
+    float level = 0;
+    for (int64_t i = 0; i < x.size(); ++i) {
+      if (i % 8 == 0) level = static_cast<float>(random.real(0, 4));
+      x.elements<float>()[i] = 0.2F * x.elements<float>()[i] + level;
+    }
+    return x;
+  };
+  const Tensor weights = random.tensor({.shape = {16, 3, 3, 4}});
+  const Tensor bias = random.tensor({.shape = {16}});
+  WeightRounder rounder(op, weights, bias, 10);
+  for (int i = 0; i < 10; ++i) rounder.observe(image());
+  const RoundedWeights rounded = rounder.round();
+  const Tensor nearest = reference::evaluate(Quantize{*rounded.weights.type().quantization}, {&weights, 1})[0];
+
+  const Tensor x = image();
+  const Tensor expected = reference::evaluate(op, std::array{x, weights, bias})[0];
+  const auto quality = [&](const Tensor& kernel, const Tensor& offsets) {
+    const Tensor real = reference::evaluate(Dequantize{}, {&kernel, 1})[0];
+    return decibels(reference::evaluate(op, std::array{x, real, offsets})[0], expected);
+  };
+  EXPECT_GT(quality(rounded.weights, rounded.bias), quality(nearest, bias) + 6);
+}
+
+}  // namespace
+}  // namespace avocet::converter
