@@ -1,0 +1,111 @@
+#include "drivers/fpga/allocator.h"
+
+namespace avocet::fpga {
+namespace {
+
+class Allocator {
+ public:
+  Allocator(const isa::Profile& profile, std::span<const Interval> busy, double cycles)
+      : profile_(profile), capacity_(isa::activation_bytes(profile)), busy_(busy), cycles_(cycles) {}
+
+  // A `tight` placement leaves no holes, so it succeeds more often.
+  std::optional<double> place_all(std::vector<Allocation>& allocations, bool tight) {
+    placed_.clear();
+    std::vector<Allocation*> waiting;
+    double cost = 0;
+    for (Allocation& allocation : allocations) {
+      if (allocation.bytes.empty()) continue;
+      if (!allocation.placed) {
+        waiting.push_back(&allocation);
+        continue;
+      }
+      cost += conflicts(allocation, allocation.bytes);
+      record(allocation);
+    }
+    std::ranges::stable_sort(waiting, std::greater{}, [](const Allocation* allocation) {
+      return std::pair{allocation->lasting, allocation->bytes.size()};
+    });
+    for (Allocation* allocation : waiting) {
+      if (!place(*allocation, tight || allocation->lasting)) return {};
+      cost += penalty(*allocation, allocation->bytes);
+      record(*allocation);
+    }
+    return cost;
+  }
+
+ private:
+  void record(const Allocation& allocation) {
+    const auto address = [](const Allocation* other) { return other->bytes.begin; };
+    placed_.insert(std::ranges::upper_bound(placed_, allocation.bytes.begin, {}, address), &allocation);
+  }
+
+  double conflicts(const Allocation& a, Interval at) const {
+    double lost = 0;
+    for (const Allocation* b : placed_) {
+      const double meetings = a.matrix_reads * b->vector_reads + a.vector_reads * b->matrix_reads +
+                              a.matrix_writes * b->vector_writes + a.vector_writes * b->matrix_writes;
+      if (meetings > 0) lost += meetings / cycles_ * bank_sharing(profile_, at, b->bytes);
+    }
+    return lost;
+  }
+
+  double penalty(const Allocation& allocation, Interval at) const {
+    const bool waits = std::ranges::any_of(busy_, [&](Interval used) { return used.overlap(at) > 0; });
+    return conflicts(allocation, at) + (waits ? allocation.wait : 0);
+  }
+
+  bool place(Allocation& allocation, bool at_gap_ends) const {
+    constexpr double kCyclesPerByteFromEnd = 1e-4;  // only breaks ties
+    const int64_t size = allocation.bytes.size();
+    std::optional<double> best;
+    Interval gap;
+    const auto consider = [&](int64_t address) {
+      if (address < gap.begin || address + size > gap.end) return;
+      const auto distance = static_cast<double>(allocation.high ? capacity_ - size - address : address);
+      const double score = penalty(allocation, Interval::of(address, size)) + distance * kCyclesPerByteFromEnd;
+      if (best && *best <= score) return;
+      best = score;
+      allocation.bytes = Interval::of(address, size);
+    };
+    for (size_t next = 0; next <= placed_.size(); ++next) {
+      gap = {next > 0 ? placed_[next - 1]->bytes.end : 0,
+             next < placed_.size() ? placed_[next]->bytes.begin : capacity_};
+      if (gap.size() < size) continue;
+      consider(gap.begin);
+      consider(gap.end - size);
+      if (at_gap_ends) continue;
+      for (int64_t edge = profile_.bank_bytes; edge < capacity_; edge += profile_.bank_bytes) {
+        consider(allocation.high ? edge - size : edge);
+      }
+      for (const Interval used : busy_) consider(allocation.high ? used.begin - size : used.end);
+    }
+    return best.has_value();
+  }
+
+  const isa::Profile& profile_;
+  int64_t capacity_;
+  std::span<const Interval> busy_;
+  double cycles_;
+  std::vector<const Allocation*> placed_;  // by address
+};
+
+}  // namespace
+
+double bank_sharing(const isa::Profile& profile, Interval a, Interval b) {
+  int64_t shared = 0;
+  const int64_t end = std::min(a.end, b.end);
+  for (int64_t at = std::max(a.begin, b.begin) & -int64_t{profile.bank_bytes}; at < end; at += profile.bank_bytes) {
+    const Interval bank = Interval::of(at, profile.bank_bytes);
+    shared += bank.overlap(a) * bank.overlap(b);
+  }
+  return shared == 0 ? 0 : static_cast<double>(shared) / static_cast<double>(a.size() * b.size());
+}
+
+std::optional<double> allocate(const isa::Profile& profile, std::vector<Allocation>& allocations,
+                               std::span<const Interval> busy, double cycles) {
+  Allocator allocator(profile, busy, cycles);
+  const std::optional<double> cost = allocator.place_all(allocations, false);
+  return cost ? cost : allocator.place_all(allocations, true);
+}
+
+}  // namespace avocet::fpga

@@ -1,0 +1,206 @@
+// Every kind of layer, at sizes around the edges of blocks, tiles, rings and strips, on the emulator and on the RTL.
+#include "drivers/fpga/fpga_driver.h"
+#include "tests/drivers/fpga/emulated_driver.h"
+#include "tests/drivers/fpga/graphs.h"
+#include "tests/support/support.h"
+
+namespace avocet::fpga {
+namespace {
+
+struct Target {
+  std::string name;
+  const isa::Profile* profile;
+  bool is_rtl;
+  int stride;  // it runs one case in so many
+};
+
+void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
+
+class Layers : public testing::TestWithParam<Target> {
+ protected:
+  static const isa::Profile& profile() { return *GetParam().profile; }
+
+  // Each case has its own weights, inputs, bus stalls and order of engines.
+  void check(const std::function<Graph(uint32_t)>& make) {
+    if (cases_++ % GetParam().stride != 0 || HasFailure()) return;
+    const auto driver = GetParam().is_rtl ? make_driver(fmt::format("sim:{},seed={}", profile().name, cases_))
+                                          : make_emulated_driver(profile(), cases_);
+    const Graph graph = make(cases_);
+    testing::AssertionResult result = testing::AssertionFailure();
+    const std::string error = test::error_of([&] { result = test::agrees_with_reference(*driver, graph, cases_); });
+    EXPECT_TRUE(result) << "case " << cases_ << ": " << error << "\n" << to_string(graph);
+  }
+
+  void check(const Shape& input, const std::function<ValueId(GraphMaker&, ValueId)>& layers) {
+    check([&](uint32_t seed) {
+      GraphMaker g(seed);
+      return g.finish({layers(g, g.input(input))});
+    });
+  }
+
+ private:
+  uint32_t cases_ = 0;
+};
+
+TEST_P(Layers, ConvolutionsTakeAnyNumberOfChannels) {
+  for (const int64_t inputs : {1, 3, 15, 16, 17, 31, 32, 33, 58, 65}) {
+    for (const int64_t outputs : {1, 8, 15, 16, 17, 32, 33, 48, 49, 65}) {
+      check({1, 3, 6, inputs},
+            [&](GraphMaker& g, ValueId x) { return g.conv(x, outputs, (inputs + outputs) % 2 == 0 ? 1 : 3); });
+    }
+  }
+}
+
+TEST_P(Layers, ConvolutionsTakeAnyNumberOfPixels) {
+  for (const int64_t pixels : {1, 2, 3, 31, 32, 33, 63, 64, 65, 66, 127, 128, 129, 193}) {
+    check({1, 1, pixels, 20}, [](GraphMaker& g, ValueId x) { return g.conv(x, 40, 3); });
+    check({1, pixels, 1, 20}, [](GraphMaker& g, ValueId x) { return g.conv(x, 12, 3); });
+  }
+}
+
+TEST_P(Layers, WindowsTakeAnyKernelStrideDilationAndPadding) {
+  for (const int64_t kernel : {1, 2, 3, 5}) {
+    for (const int64_t stride : {1, 2, 3}) {
+      for (const int64_t dilation : {1, 2}) {
+        Window window = Window::of({kernel, 6 - kernel}, stride, (kernel + stride) % 4);
+        window.dilations = {dilation, dilation};
+        window.rounding = stride == 3 ? WindowRounding::kCeil : WindowRounding::kFloor;
+        const Shape input{2, 9, 12, 6};
+        for (const int64_t groups : {1, 2, 6}) {
+          check(input, [&](GraphMaker& g, ValueId x) { return g.random.conv(g.builder, x, 6, window, groups); });
+        }
+        check(input, [&](GraphMaker& g, ValueId x) { return g.random.pool(g.builder, x, PoolKind::kMax, window); });
+        check(input, [&](GraphMaker& g, ValueId x) {
+          return g.random.pool(g.builder, x, PoolKind::kAverage, window, dilation == 1);
+        });
+      }
+    }
+  }
+}
+
+TEST_P(Layers, GroupsMayStraddleBlocks) {
+  for (const int64_t groups : {2, 3, 8, 20}) {
+    for (const auto& [inputs, outputs] : {std::pair{1, 2}, {4, 4}, {5, 3}, {3, 11}}) {
+      check({1, 4, 5, groups * inputs},
+            [&, n = outputs](GraphMaker& g, ValueId x) { return g.conv(x, groups * n, 3, 1, groups); });
+    }
+  }
+  check({1, 10, 10, 5}, [](GraphMaker& g, ValueId x) { return g.depthwise(x, 9); });
+}
+
+TEST_P(Layers, TheVectorEngineTakesAnyNumberOfChannels) {
+  for (const int64_t channels : {2, 3, 16, 28, 29, 30, 32, 33, 58, 60, 61, 62, 64, 65, 128, 255}) {
+    const Shape input{1, 5, 6, channels};
+    check(input, [](GraphMaker& g, ValueId x) { return g.depthwise(x, 3); });
+    check(input, [](GraphMaker& g, ValueId x) { return g.depthwise(x, 3, 2); });
+    check(input, [](GraphMaker& g, ValueId x) { return g.random.table(g.builder, x); });
+    check(input, [](GraphMaker& g, ValueId x) {
+      return g.random.binary(g.builder, BinaryKind::kSub, x, g.conv(x, g.channels(x)));
+    });
+    check(input,
+          [](GraphMaker& g, ValueId x) { return g.random.binary(g.builder, BinaryKind::kMul, g.global_pool(x), x); });
+  }
+}
+
+TEST_P(Layers, TensorsMayHaveZeroToTwoSpatialAxes) {
+  for (const int64_t batch : {1, 3, 70}) {
+    check({batch, 100}, [](GraphMaker& g, ValueId x) { return g.conv(g.conv(x, 50), 10); });
+    check({batch, 9, 7}, [](GraphMaker& g, ValueId x) { return g.global_pool(g.depthwise(g.conv(x, 20, 3, 2), 3)); });
+    check({batch, 2, 3, 5}, [&](GraphMaker& g, ValueId x) { return g.conv(g.reshape(g.conv(x, 6), {batch, 36}), 9); });
+    check({batch}, [](GraphMaker& g, ValueId x) { return g.add(x, g.random.table(g.builder, x)); });
+    check({batch, 2, 1, 3, 4}, [](GraphMaker& g, ValueId x) { return g.concat({x, g.add(x, x)}); });
+  }
+}
+
+TEST_P(Layers, WeightsMayExceedTheirRing) {
+  // A block of outputs takes `ring` input bytes to fill the ring.
+  const int64_t ring = profile().weight_bytes / (2 * profile().outputs);
+  check({1, 3, 3, ring / 3 + 1}, [](GraphMaker& g, ValueId x) { return g.conv(x, 70); });
+  check({2, 3 * ring + 5}, [](GraphMaker& g, ValueId x) { return g.conv(x, 33); });
+  check({1, 2, 67, ring / 20}, [](GraphMaker& g, ValueId x) { return g.conv(x, 34, 3); });
+  check({1, 9, 9, ring / 8}, [](GraphMaker& g, ValueId x) { return g.conv(x, 20, 3); });
+  check({1, 3, 5, ring / 10}, [](GraphMaker& g, ValueId x) {
+    Window window = Window::of({2, 4}, 1, 3);
+    window.dilations = {1, 3};
+    return g.random.conv(g.builder, x, 32, window);
+  });
+}
+
+TEST_P(Layers, ImagesMayExceedActivationMemory) {
+  const int64_t memory = isa::activation_bytes(profile());
+  const auto block = [](GraphMaker& g, ValueId x) { return g.add(g.conv(g.depthwise(g.conv(x, 32), 3), 8), x); };
+  check({1, memory / 32 / 20, 20, 8}, block);
+  check({1, 4, memory / 32 / 2 + 1, 8}, block);
+  check({2, 5, memory / 24, 12}, [](GraphMaker& g, ValueId x) { return g.upsample(g.conv(x, 5, 3, 2), 2, 2); });
+  check({memory / 4, 7}, [](GraphMaker& g, ValueId x) { return g.conv(x, 3); });
+  for (const PoolKind kind : {PoolKind::kAverage, PoolKind::kMax}) {
+    check({2, 17, memory / 70 / 16, 70}, [&](GraphMaker& g, ValueId x) {
+      return g.random.binary(g.builder, BinaryKind::kMul, x, g.global_pool(x, kind));
+    });
+  }
+}
+
+TEST_P(Layers, ChannelsAreSplitShuffledAndJoined) {
+  for (const int64_t half : {1, 12, 29, 58}) {
+    check({1, 6, 7, 2 * half}, [&](GraphMaker& g, ValueId x) {
+      for (int unit = 0; unit < 2; ++unit) {
+        const ValueId branch = g.conv(g.depthwise(g.conv(g.slice(x, 3, half, 2 * half), half), 3), half);
+        x = g.shuffle(g.concat({g.slice(x, 3, 0, half), branch}), 2);
+      }
+      return g.concat({g.depthwise(x, 3, 2), g.conv(x, half, 1, 2)});
+    });
+  }
+}
+
+TEST_P(Layers, UpsamplingRepeatsByAnyFactor) {
+  for (const int64_t side : {1, 2, 9}) {
+    for (const int64_t factor : {2, 3, 7}) {
+      check({2, side, side + 1, 10}, [&](GraphMaker& g, ValueId x) { return g.conv(g.upsample(x, factor, 2), 4, 3); });
+    }
+  }
+}
+
+TEST_P(Layers, ExtremeSumsAreExact) {
+  for (const int8_t weight : {int8_t{-127}, int8_t{127}}) {
+    for (const int64_t groups : {1, 64}) {
+      for (const double factor : {kMinRescale, 1e-5, 1e-3, kMaxRescale}) {
+        check({1, 4, 4, 64}, [&](GraphMaker& g, ValueId x) {
+          std::vector<int8_t> extremes(256, INT8_MIN);
+          std::fill_n(extremes.begin(), 4, INT8_MAX);
+          x = g.builder.add(Table{Quantization::per_tensor(1, INT8_MAX), extremes}, {x});
+          const Shape shape{64, 3, 3, 64 / groups};
+          std::vector<int32_t> biases(64);
+          for (int32_t& bias : biases)
+            bias = static_cast<int32_t>(g.random.integer(-2e9, 2e9) >> g.random.integer(0, 30));
+          const Requantize to{g.random.quantization(), std::vector(64, make_rescale(factor))};
+          return g.builder.add(Conv{Window::of({3, 3}, 1, 1), groups, to},
+                               {x, g.builder.constant(Tensor::of(shape, std::vector(element_count(shape), weight))),
+                                g.builder.constant(Tensor::of({64}, biases))});
+        });
+      }
+    }
+  }
+}
+
+TEST_P(Layers, RandomGraphsGiveTheReferenceBytes) {
+  const bool is_tiny = &profile() == &isa::kTiny;
+  for (int i = 0; i < (is_tiny ? 600 : 100); ++i) {
+    check([&](uint32_t seed) { return is_tiny ? random_graph(seed, 14, 30, 48) : random_graph(seed, 14, 70, 130); });
+  }
+}
+
+const Target kTargets[] = {
+    {"emulated_tiny", &isa::kTiny, false, 1},
+    {"emulated_fz3", &isa::kFz3, false, 1},
+#ifdef AVOCET_HAS_SIM_TINY
+    {"rtl_tiny", &isa::kTiny, true, 7},
+#endif
+#ifdef AVOCET_HAS_SIM_FZ3
+    {"rtl_fz3", &isa::kFz3, true, 23},
+#endif
+};
+
+INSTANTIATE_TEST_SUITE_P(, Layers, testing::ValuesIn(kTargets), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace avocet::fpga
