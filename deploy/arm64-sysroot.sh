@@ -9,7 +9,7 @@ set -euo pipefail
 packages=(
   libc6-dev libstdc++-12-dev libboost1.81-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libtomlplusplus-dev
   libxxhash-dev libzip-dev libcpuinfo-dev libhwy-dev libjpeg62-turbo-dev libopencv-core-dev libopencv-imgproc-dev
-  libgtest-dev libgmock-dev libxrt-dev uuid-dev
+  libexif-dev libgtest-dev libgmock-dev libxrt-dev uuid-dev
 )
 case "$*" in
   "") ;;

@@ -46,7 +46,10 @@ struct ImageResult {
   std::string fault;  // why the run failed over to the CPU, if it did
 };
 
-// An object with `width`, `height` and the task's list. Raw outputs are summarised by name, type, shape and range.
+// A summary: name, type, shape and range.
+nlohmann::ordered_json to_json(const NamedTensor& named);
+
+// An object with `width`, `height` and the task's list.
 nlohmann::ordered_json to_json(const ImageResult& result);
 
 // A copy of the image with the result drawn on it.

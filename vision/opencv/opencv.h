@@ -1,0 +1,17 @@
+// What the module's files share.
+#pragma once
+
+#include <opencv2/core/mat.hpp>
+
+#include "vision/media.h"
+
+namespace avocet::vision::opencv {
+
+// Neither copies the pixels.
+cv::Mat as_matrix(const Image& image);
+Pixels as_pixels(cv::Mat matrix);
+
+void draw(cv::Mat canvas, const ImageResult& result);
+std::unique_ptr<Capture> open_capture(const std::string& source, SourceKind kind, const VideoOptions& options);
+
+}  // namespace avocet::vision::opencv
