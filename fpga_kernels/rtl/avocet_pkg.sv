@@ -28,6 +28,7 @@ package avocet_pkg;
   localparam int WeightWordBytes = Inputs * Outputs / ChainLength;
   localparam int WeightWordShift = $clog2(WeightWordBytes);
   localparam int WeightAddressBits = $clog2(Profile.weight_bytes) - WeightWordShift;
+  localparam int ParameterWords = Outputs * ChannelParameterBytes / WeightWordBytes;  // of one group
   localparam int TableWordBytes = 4;
   localparam int ParameterEntries = 32;  // sets of `Outputs` channels that a finisher holds
   localparam int BurstShift = $clog2(BurstBytes);

@@ -32,9 +32,9 @@ module avocet_matrix_engine
   localparam int PixelBits = $clog2(MaxTilePixels);
   localparam int SumsBits = 2 * Outputs * 32;
 
-  // Cycles from the sequencer's outputs.
+  // Cycles from the sequencer's outputs. The pixels wait for their weights, and their sums for their parameters.
   localparam int WeightsCycle = 3;
-  localparam int PixelsCycle = WeightsCycle + 8;
+  localparam int PixelsCycle = WeightsCycle + (ParameterWords > 6 ? ParameterWords + 2 : 8);
   localparam int SumsCycle = PixelsCycle + 12;
 
   // ---- Stage the pixels

@@ -26,7 +26,6 @@ module avocet_pass_sequencer
     output pair_t pair_o
 );
 
-  localparam int ParameterWords = Outputs * ChannelParameterBytes / WeightWordBytes;
   localparam int PairBits = $clog2(MaxTilePixels) - 1;
 
   typedef logic [WeightAddressBits-1:0] weight_address_t;

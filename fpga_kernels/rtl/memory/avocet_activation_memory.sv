@@ -79,8 +79,8 @@ module avocet_activation_memory
   logic [Granules-1:0] write_enable[Banks], write_wrapped[Banks];
   row_t write_row[Banks], write_next_row[Banks];
   logic [1:0] write_winner[Banks];
-  word_t granted_data_q[Clients];
-  logic [RowBytes-1:0] granted_bytes_q[Clients];
+  word_t [Clients-1:0] granted_data_q;
+  logic [Clients-1:0][RowBytes-1:0] granted_bytes_q;
 
   avocet_bank_arbiter #(WordBytes, Outputs, Outputs) u_write_arbiter (
       .clk_i,
