@@ -9,10 +9,9 @@ std::span<const Pass> optimising_passes() {
   static constexpr Pass kSimplify{"simplifying", simplify};
   static constexpr Pass kMerge{"merging common nodes", merge_common};
   // Idioms are easiest to see once the transposes between their nodes are gone, but a shuffle's own transpose must be
-  // recognised before it is sunk.
+  // recognised before it is sunk. Simplifying comes after sinking, as it turns some transposes into reshapes.
   static constexpr std::array kPasses{kMerge,
                                       Pass{"recognising channel shuffles", recognise_shuffles},
-                                      kSimplify,
                                       Pass{"sinking transposes", sink_transposes},
                                       kSimplify,
                                       kMerge,

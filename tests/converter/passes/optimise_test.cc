@@ -117,6 +117,12 @@ TEST(Optimise, LeavesNoTransposeInASqueezeAndExciteBlock) {
                                      "Binary mul", "Conv", "Transpose"}));
 }
 
+TEST(Optimise, LeavesNothingBetweenConvolutionsOfOnePixel) {
+  Network n({2, 3, 1, 1}, {0});
+  EXPECT_EQ(n.optimised({n.conv(n.b.add(Clamp{.min = 0}, {n.conv(n.input, 4)}), 2)}),
+            (Names{"Reshape", "Conv", "Clamp", "Conv", "Reshape"}));
+}
+
 TEST(Optimise, ReordersAFullyConnectedLayerInsteadOfItsInput) {
   Network n({2, 3, 4, 5}, {0});
   EXPECT_EQ(n.optimised({n.dense(n.reshape(n.conv(n.input, 6), {-1, 120}), 7)}),
