@@ -76,8 +76,10 @@ WindowAxis resolve_axis(const Window& window, size_t axis, int64_t input) {
     a.pad_after = total - a.pad_before;
     return a;
   }
-  const int64_t slack = window.rounding == WindowRounding::kFloor ? 0 : a.stride - 1;
-  const int64_t room = input + a.pad_before + a.pad_after - reach(a) + slack;
+  int64_t room = input + a.pad_before + a.pad_after - reach(a);
+  const bool rounds_up =
+      window.rounding == WindowRounding::kTowardZero ? room < 0 : window.rounding != WindowRounding::kFloor;
+  if (rounds_up) room += a.stride - 1;
   require(room >= 0, "the input is too small: a window of {} does not fit in {}", reach(a), input);
   a.output = room / a.stride + 1;
   if (window.rounding == WindowRounding::kCeilInside && a.position(a.output - 1, 0) >= input) --a.output;

@@ -33,8 +33,9 @@ BOOST_DESCRIBE_STRUCT(Requantize, (), (result, rescales, min, max))
 // The `same` modes pad so that output = ceil(input / stride); an odd unit goes after (upper) or before (lower).
 BOOST_DEFINE_ENUM_CLASS(Padding, kExplicit, kSameUpper, kSameLower)
 
-// How a last, partial window counts: not at all; always; or only if it starts before the end of the input.
-BOOST_DEFINE_ENUM_CLASS(WindowRounding, kFloor, kCeil, kCeilInside)
+// How a last, partial window counts: not at all; always; only if it starts before the end of the input; or only if it
+// is also the first, as when a framework's integer division rounds toward zero.
+BOOST_DEFINE_ENUM_CLASS(WindowRounding, kFloor, kCeil, kCeilInside, kTowardZero)
 
 // Slides over the zero to three spatial axes of a channels-last tensor, [N, spatial..., C]. Every list has one entry
 // for each spatial axis. graph/geometry.h resolves it for a given input.

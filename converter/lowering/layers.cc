@@ -27,6 +27,14 @@ ValueId fully_connected(Builder& b, ValueId x, ValueId weights) {
                {x, unsqueeze(b, weights, axis_range(1, 1 + spatial)), bias_or_zeros(b, std::nullopt, weights)});
 }
 
+bool fits_inside(const Window& window, const Shape& input) {
+  if (std::ssize(input) != window.rank() + 2) return false;
+  for (int64_t i = 0; i < window.rank(); ++i) {
+    if (input[i + 2] / std::max<int64_t>(window.dilations[i], 1) < window.kernel[i]) return false;
+  }
+  return true;
+}
+
 bool are_whole(const std::vector<double>& factors) {
   return std::ranges::all_of(factors, [](double factor) { return factor == std::floor(factor); });
 }
@@ -63,6 +71,10 @@ ValueId convolve_transposed(Builder& b, ValueId x, ValueId weights, std::optiona
 }
 
 ValueId pool(Builder& b, ValueId x, Pool how) {
+  // Passes know more about plain rounding, which is the same when a whole window is sure to fit.
+  if (how.window.rounding == WindowRounding::kTowardZero && fits_inside(how.window, b.shape(x))) {
+    how.window.rounding = WindowRounding::kFloor;
+  }
   return to_channels_first(b, b.add(std::move(how), {to_channels_last(b, x)}));
 }
 

@@ -63,7 +63,8 @@ Results conv_transpose(Builder& b, Operation& node) {
 template <PoolKind kKind>
 Results windowed_pool(Builder& b, Operation& node) {
   Pool how{kKind, read_window(node, node.integers("kernel_shape"))};
-  if (node.flag("ceil_mode")) how.window.rounding = WindowRounding::kCeilInside;
+  // Like ONNX Runtime, this gives one window even where the input is smaller than it.
+  how.window.rounding = node.flag("ceil_mode") ? WindowRounding::kCeilInside : WindowRounding::kTowardZero;
   how.count_padding = kKind == PoolKind::kAverage && node.flag("count_include_pad");
   return pool(b, node.input(0), how);
 }

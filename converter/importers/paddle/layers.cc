@@ -79,7 +79,7 @@ ValueId pool2d(Builder& b, Operation& node, ValueId x) {
   Pool how{node.choice("pooling_type", {"max", "avg"}) == 0 ? PoolKind::kMax : PoolKind::kAverage,
            read_window(node, node.integers("ksize"))};
   how.count_padding = !node.flag("exclusive", true) && how.kind == PoolKind::kAverage;
-  if (node.flag("ceil_mode")) how.window.rounding = WindowRounding::kCeil;
+  how.window.rounding = node.flag("ceil_mode") ? WindowRounding::kCeil : WindowRounding::kTowardZero;
   const bool is_adaptive = node.flag("adaptive");
   if (node.flag("global_pooling")) return global_pool(b, x, how.kind);
   if (is_adaptive) return adaptive_pool(b, x, how.kind, how.window.kernel);
