@@ -52,8 +52,9 @@ function(simulate_profile profile)
     DEPENDS ${rtl_sources} ${rtl}/files.f verilate.cmake
     WORKING_DIRECTORY ${rtl}  # Relative names in the output let checkouts share a compiler cache.
     COMMENT "Verilating the ${profile} profile" VERBATIM)
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-w;-O1")
-  set_source_files_properties(${folder}/slow.cc PROPERTIES COMPILE_OPTIONS "-w;-O0")
+  # Sanitizers would slow the generated code many times over, to check Verilator and not Avocet.
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-w;-fno-sanitize=all;-O2")
+  set_source_files_properties(${folder}/slow.cc PROPERTIES COMPILE_OPTIONS "-w;-fno-sanitize=all;-O0")
 
   avocet_module(kernel_${profile} SOURCES verilated_kernel.cc ${sources} LIBRARIES verilated)
   target_include_directories(avocet_kernel_${profile} SYSTEM PRIVATE ${folder}/generated)
