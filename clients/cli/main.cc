@@ -4,6 +4,7 @@
 
 #include "clients/cli/local.h"
 #include "clients/cli/output.h"
+#include "clients/cli/remote.h"
 
 namespace avocet::cli {
 namespace {
@@ -14,6 +15,7 @@ constexpr int kWrongUsage = 2;
 std::vector<Command> all_commands() {
   std::vector<Command> commands{convert_command(), inspect_command(), run_command(),
                                 check_command(),   bench_command(),   ops_command()};
+  for (Command& command : remote_commands()) commands.push_back(std::move(command));
   return commands;
 }
 
