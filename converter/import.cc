@@ -14,12 +14,12 @@ namespace {
 struct Format {
   std::string_view name;
   Model (*read)(const std::filesystem::path& file, const ImportOptions& options);
-  std::vector<std::string_view> (*operators)();
+  importers::Listing (*operators)();
 };
 
-constexpr std::array<Format, 3> kFormats = {{{"darknet", importers::darknet::read, importers::darknet::operator_names},
-                                             {"onnx", importers::onnx::read, importers::onnx::operator_names},
-                                             {"paddle", importers::paddle::read, importers::paddle::operator_names}}};
+constexpr std::array<Format, 3> kFormats = {{{"darknet", importers::darknet::read, importers::darknet::list_operators},
+                                             {"onnx", importers::onnx::read, importers::onnx::list_operators},
+                                             {"paddle", importers::paddle::read, importers::paddle::list_operators}}};
 
 }  // namespace
 
@@ -58,7 +58,10 @@ std::pair<std::string, Shape> parse_shape_option(std::string_view text) {
 std::vector<SupportedOperator> supported_operators() {
   std::vector<SupportedOperator> all;
   for (const Format& format : kFormats) {
-    for (const std::string_view name : format.operators()) all.push_back({std::string(format.name), std::string(name)});
+    for (const auto& [name, reach] : format.operators()) {
+      all.push_back(
+          {std::string(format.name), std::string(name), reach != Acceleration::kFloat, reach == Acceleration::kFpga});
+    }
   }
   return all;
 }

@@ -24,9 +24,14 @@ Model import_model(const std::filesystem::path& source, const ImportOptions& opt
 // Parses "NAME=1x3x224x224", where "?" is an open dimension.
 std::pair<std::string, Shape> parse_shape_option(std::string_view text);
 
+// How far an operator's usual form gets in a calibrated model. Placement decides for each layer, and may differ.
+enum class Acceleration { kFloat, kInt8, kFpga };
+
 struct SupportedOperator {
   std::string format;  // "darknet", "onnx" or "paddle"
   std::string name;
+  bool int8 = false;  // it stays in integers
+  bool fpga = false;  // and the accelerator can run it
 };
 
 // The contents of the importers' tables, by format and then by name.

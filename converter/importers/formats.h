@@ -1,31 +1,32 @@
-// What each format's importer offers: a reader, and the sorted names in its table of operators.
+// What each format's importer offers: a reader, and a listing of its table of operators.
 #pragma once
 
 #include "converter/import.h"
 
 namespace avocet::importers {
 
+using Listing = std::map<std::string_view, converter::Acceleration>;
+
 namespace darknet {
 Model read(const std::filesystem::path& file, const converter::ImportOptions& options);
-std::vector<std::string_view> operator_names();
+Listing list_operators();
 }  // namespace darknet
 
 namespace onnx {
 Model read(const std::filesystem::path& file, const converter::ImportOptions& options);
-std::vector<std::string_view> operator_names();
+Listing list_operators();
 }  // namespace onnx
 
 namespace paddle {
 Model read(const std::filesystem::path& file, const converter::ImportOptions& options);
-std::vector<std::string_view> operator_names();
+Listing list_operators();
 }  // namespace paddle
 
 template <typename Table>
-std::vector<std::string_view> names_in(const Table& table) {
-  std::vector<std::string_view> names;
-  names.reserve(table.size());
-  for (const auto& [name, entry] : table) names.push_back(name);
-  return names;
+Listing list_table(const Table& table) {
+  Listing listing;
+  for (const auto& [name, entry] : table) listing[name] = entry.acceleration;
+  return listing;
 }
 
 }  // namespace avocet::importers

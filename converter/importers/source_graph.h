@@ -10,6 +10,8 @@
 
 namespace avocet::importers {
 
+using enum converter::Acceleration;
+
 // One input or output of a node. A format has either named slots, which may hold several tensors, or positions.
 struct Argument {
   std::string slot;
@@ -79,6 +81,7 @@ struct Results {
 struct Operator {
   std::string_view name;
   Results (*lower)(Builder& b, Operation& node);
+  converter::Acceleration acceleration = kFloat;
   std::string_view harmless = {};  // the attributes, separated by spaces, that cannot change an inference
   std::string_view slots = "Out";  // in a format with named slots, those that the results fill, in order
 };

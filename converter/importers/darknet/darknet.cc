@@ -162,6 +162,6 @@ Model read(const fs::path& file, const converter::ImportOptions& options) {
   return {.graph = std::move(b).finish(), .recipe = std::move(recipe)};
 }
 
-std::vector<std::string_view> operator_names() { return names_in(layer_types()); }
+Listing list_operators() { return list_table(layer_types()); }
 
 }  // namespace avocet::importers::darknet

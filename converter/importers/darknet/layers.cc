@@ -199,27 +199,28 @@ ValueId region(Builder& b, Attributes& options, Network& network) {
 }  // namespace
 
 const std::map<std::string_view, LayerType>& layer_types() {
+  using enum converter::Acceleration;
   constexpr std::string_view kDetectorTraining =
       "absolute beta_nms bias_match class_scale cls_normalizer coord_scale counters_per_class delta_normalizer "
       "focal_loss ignore_thresh iou_loss iou_normalizer iou_thresh iou_thresh_kind jitter label_smooth_eps max "
       "max_delta nms_kind noobject_scale obj_normalizer object_scale objectness_smooth random rescore resize "
       "show_details thresh truth_thresh uc_normalizer";
   static const std::map<std::string_view, LayerType> types = {
-      {"avgpool", {avgpool, "pool"}},
-      {"connected", {connected, "FullyConnected"}},
-      {"convolutional", {convolutional, "conv", "assisted_excitation"}},
-      {"cost", {pass_through, "cost", "type scale ratio"}},
-      {"dropout", {pass_through, "dropout", "probability dropblock dropblock_size_abs dropblock_size_rel"}},
-      {"maxpool", {maxpool, "pool"}},
-      {"region", {region, "detection_out", kDetectorTraining, Task::kDetect}},
-      {"reorg", {reorg, "reorg"}},
-      {"route", {route, "concat"}},
-      {"sam", {gate, "sam"}},
-      {"scale_channels", {gate, "scale_channels", "scale_wh"}},
-      {"shortcut", {shortcut, "shortcut"}},
-      {"softmax", {classify, "softmax", "noloss", Task::kClassify}},
-      {"upsample", {upsample, "upsample"}},
-      {"yolo", {yolo, "yolo", kDetectorTraining, Task::kDetect}},
+      {"avgpool", {avgpool, kFpga, "pool"}},
+      {"connected", {connected, kFpga, "FullyConnected"}},
+      {"convolutional", {convolutional, kFpga, "conv", "assisted_excitation"}},
+      {"cost", {pass_through, kFloat, "cost", "type scale ratio"}},
+      {"dropout", {pass_through, kFpga, "dropout", "probability dropblock dropblock_size_abs dropblock_size_rel"}},
+      {"maxpool", {maxpool, kFpga, "pool"}},
+      {"region", {region, kFloat, "detection_out", kDetectorTraining, Task::kDetect}},
+      {"reorg", {reorg, kInt8, "reorg"}},
+      {"route", {route, kFpga, "concat"}},
+      {"sam", {gate, kFpga, "sam"}},
+      {"scale_channels", {gate, kFpga, "scale_channels", "scale_wh"}},
+      {"shortcut", {shortcut, kFpga, "shortcut"}},
+      {"softmax", {classify, kFloat, "softmax", "noloss", Task::kClassify}},
+      {"upsample", {upsample, kFpga, "upsample"}},
+      {"yolo", {yolo, kFloat, "yolo", kDetectorTraining, Task::kDetect}},
   };
   return types;
 }

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "converter/import.h"
 #include "converter/importers/attributes.h"
 #include "graph/builder.h"
 #include "graph/recipe.h"
@@ -22,6 +23,7 @@ struct Network {
 
 struct LayerType {
   ValueId (*lower)(Builder& b, Attributes& options, Network& network);
+  converter::Acceleration acceleration;
   std::string_view prefix;         // of the layer's name, which is the one that OpenCV gives it
   std::string_view harmless = {};  // the options, separated by spaces, that serve only training or drawing
   Task task = Task::kRaw;          // what a network with this layer does

@@ -228,22 +228,22 @@ Results non_max_suppression(Builder& b, Operation& node) {
 std::vector<Operator> layer_operators() {
   constexpr std::string_view kOtherModes = "cubic_coeff_a exclude_outside extrapolation_value";
   return {
-      {"AveragePool", windowed_pool<PoolKind::kAverage>},
-      {"BatchNormalization", batch_normalization, "momentum spatial"},
-      {"Conv", conv},
+      {"AveragePool", windowed_pool<PoolKind::kAverage>, kFpga},
+      {"BatchNormalization", batch_normalization, kFpga, "momentum spatial"},
+      {"Conv", conv, kFpga},
       {"ConvTranspose", conv_transpose},
-      {"Gemm", gemm, "broadcast"},
-      {"GlobalAveragePool", whole_pool<PoolKind::kAverage>},
-      {"GlobalMaxPool", whole_pool<PoolKind::kMax>},
-      {"GroupNormalization", group_normalization, "stash_type"},
+      {"Gemm", gemm, kFpga, "broadcast"},
+      {"GlobalAveragePool", whole_pool<PoolKind::kAverage>, kFpga},
+      {"GlobalMaxPool", whole_pool<PoolKind::kMax>, kFpga},
+      {"GroupNormalization", group_normalization, kFloat, "stash_type"},
       {"InstanceNormalization", instance_normalization},
       {"LRN", lrn},
       {"LayerNormalization", layer_normalization},
-      {"MatMul", [](Builder& b, Operation& n) -> Results { return matrix_product(b, n.input(0), n.input(1)); }},
-      {"MaxPool", windowed_pool<PoolKind::kMax>, "storage_order"},
+      {"MatMul", [](Builder& b, Operation& n) -> Results { return matrix_product(b, n.input(0), n.input(1)); }, kFpga},
+      {"MaxPool", windowed_pool<PoolKind::kMax>, kFpga, "storage_order"},
       {"NonMaxSuppression", non_max_suppression},
-      {"Resize", resize_axes, kOtherModes},
-      {"Upsample", resize_axes},
+      {"Resize", resize_axes, kFpga, kOtherModes},
+      {"Upsample", resize_axes, kFpga},
   };
 }
 

@@ -13,7 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kOldestOperatorSet = 6;
 constexpr int64_t kNewestOperatorSet = 29;
 constexpr int64_t kFloat16 = 10;
 
@@ -162,10 +161,10 @@ void check_output_types(const file::Graph& proto, const Graph& graph) {
 int64_t operator_set(const file::Model& model) {
   for (const file::OperatorSet& set : model.operator_sets()) {
     if (!is_standard(set.domain())) continue;
-    if (set.version() >= kOldestOperatorSet && set.version() <= kNewestOperatorSet) return set.version();
-    throw Error(fmt::format("it uses operator set {}, and Avocet reads {} to {}", set.version(), kOldestOperatorSet,
-                            kNewestOperatorSet),
-                "export it again with another opset, or use onnx.version_converter");
+    if (set.version() > 0 && set.version() <= kNewestOperatorSet) return set.version();
+    throw Error(
+        fmt::format("it uses operator set {}, and Avocet reads those up to {}", set.version(), kNewestOperatorSet),
+        "export it again with another opset, or use onnx.version_converter");
   }
   return kNewestOperatorSet;
 }
@@ -221,6 +220,6 @@ Model read(const fs::path& file, const converter::ImportOptions& options) {
   return result;
 }
 
-std::vector<std::string_view> operator_names() { return names_in(operators()); }
+Listing list_operators() { return list_table(operators()); }
 
 }  // namespace avocet::importers::onnx

@@ -82,9 +82,11 @@ Results suppress(Builder& b, Operation& node) {
 
 std::vector<Operator> detection_operators() {
   return {
-      {"box_coder", box_coder, "", "OutputBox"},       {"multiclass_nms", suppress},
-      {"multiclass_nms2", suppress, "", "Out Index"},  {"multiclass_nms3", suppress, "", "Out Index NmsRoisNum"},
-      {"prior_box", prior_box, "", "Boxes Variances"},
+      {"box_coder", box_coder, kFloat, "", "OutputBox"},
+      {"multiclass_nms", suppress},
+      {"multiclass_nms2", suppress, kFloat, "", "Out Index"},
+      {"multiclass_nms3", suppress, kFloat, "", "Out Index NmsRoisNum"},
+      {"prior_box", prior_box, kFloat, "", "Boxes Variances"},
   };
 }
 

@@ -241,6 +241,6 @@ Model read(const fs::path& file, const converter::ImportOptions& options) {
   return {.graph = lower_graph(source, operators(), options)};
 }
 
-std::vector<std::string_view> operator_names() { return names_in(operators()); }
+Listing list_operators() { return list_table(operators()); }
 
 }  // namespace avocet::importers::paddle
