@@ -1,0 +1,234 @@
+// The matrix microkernels, with what feeds them and what rescales their sums.
+#include "drivers/cpu/kernels/words.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace avocet::cpu::AVOCET_SET {
+namespace {
+
+// The sums of a tile, one step of its panel and one activation fill the 16 or 32 vector registers.
+constexpr int64_t kTileRows = HWY_TARGET == HWY_SCALAR ? 2 : 6;
+constexpr int64_t kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+
+// The first tiles of a product each fetch this share of what follows the panel, which is the next one to be used.
+constexpr int64_t kPrefetchShares = 4;
+
+template <typename Words, int64_t kRows, int64_t kVectors>
+void multiply_tile(const PanelProduct& p, int64_t first_row, const std::byte* upcoming) {
+  typename Words::Vector sums[kRows][kVectors];
+  const int64_t last_count = p.columns - (kVectors - 1) * kLanes;
+  const auto count_of = [&](int64_t v) AVOCET_INLINE { return v + 1 < kVectors ? kLanes : last_count; };
+  const std::byte* rows[kRows];
+  AVOCET_UNROLL
+  for (int64_t r = 0; r < kRows; ++r) {
+    rows[r] = p.left + (first_row + r) * p.left_stride;
+    const auto* start = as<typename Words::Word>(p.start + (first_row + r) * p.start_stride);
+    AVOCET_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = load(Words::kTag, start + v * kLanes, count_of(v));
+  }
+
+  const std::byte* panel = p.panel;
+  for (int64_t k = 0, depth = p.depth_bytes; k < depth; k += kWordBytes, panel += kVectors * kVectorBytes) {
+    typename Words::Vector weights[kVectors];
+    AVOCET_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) weights[v] = load_words<Words>(panel + v * kVectorBytes);
+    __builtin_prefetch(upcoming + k * (kVectors * kLanes / kPrefetchShares), 0, 2);
+    AVOCET_UNROLL
+    for (int64_t r = 0; r < kRows; ++r) {
+      typename Words::Word word;
+      std::memcpy(&word, rows[r] + k, sizeof word);
+      AVOCET_UNROLL
+      for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = Words::dot(sums[r][v], splat(word), weights[v]);
+    }
+  }
+
+  const int64_t stride = p.out_stride;
+  if constexpr (std::is_same_v<Words, FloatWords>) {
+    if (p.residual != nullptr) {
+      AVOCET_UNROLL
+      for (int64_t r = 0; r < kRows; ++r) {
+        const auto* residual = as<float>(p.residual + (first_row + r) * stride);
+        AVOCET_UNROLL
+        for (int64_t v = 0; v < kVectors; ++v) sums[r][v] += load(kF, residual + v * kLanes, count_of(v));
+      }
+    }
+  }
+  const SumStore<Words> store_sum(p.bounds);
+  std::byte* out = p.out + first_row * stride;
+  AVOCET_UNROLL
+  for (int64_t r = 0; r < kRows; ++r) {
+    AVOCET_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) store_sum(sums[r][v], out + r * stride + v * kVectorBytes, count_of(v));
+  }
+}
+
+using Tile = void (*)(const PanelProduct&, int64_t first_row, const std::byte* upcoming);
+
+// By vectors, then by rows.
+template <typename Words, size_t... kIndex>
+constexpr std::array<Tile, sizeof...(kIndex)> all_tiles(std::index_sequence<kIndex...> /*indices*/) {
+  return {multiply_tile<Words, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+}
+
+template <typename Words>
+void multiply(const PanelProduct& p) {
+  static constexpr auto kTiles = all_tiles<Words>(std::make_index_sequence<kTileRows * kTileVectors>());
+  const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
+  const int64_t panel_bytes = vectors * kLanes * p.depth_bytes;
+  for (int64_t row = 0, tile = 0; row < p.rows; ++tile) {
+    // The last two tiles share their rows, since a tile of one or two rows cannot hide the latency of its sums.
+    const int64_t left = p.rows - row;
+    const int64_t rows = left <= kTileRows ? left : std::min(kTileRows, (left + 1) / 2);
+    const int64_t ahead = tile < kPrefetchShares ? panel_bytes + tile * panel_bytes / kPrefetchShares : 0;
+    kTiles[(vectors - 1) * kTileRows + rows - 1](p, row, p.panel + ahead);
+    row += rows;
+  }
+}
+
+// Stores convert(vector of `in`) for each row, with `kGrowth` output bytes for each input byte.
+template <int64_t kGrowth, typename D, typename Convert>
+HWY_INLINE void convert_rows(const RowCopy copy, D d, const Convert& convert) {
+  constexpr int64_t kStep = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>);
+  for (int64_t row = 0; row < copy.rows; ++row) {
+    const std::byte* in = copy.in + row * copy.in_stride;
+    std::byte* out = copy.out + row * copy.out_stride;
+    for (int64_t i = 0; i < copy.bytes; i += kStep) {
+      const auto converted = convert(load_before(d, in + i, copy.limit));
+      using Out = hn::DFromV<decltype(converted)>;
+      hn::StoreU(converted, Out(), as<hn::TFromD<Out>>(out + i * kGrowth));
+    }
+  }
+}
+
+void copy_floats(const RowCopy& copy) {
+  convert_rows<1>(copy, kF, [](Floats x) AVOCET_INLINE { return x; });
+}
+
+constexpr int64_t kIntegerBytes = kWordBytes / IntegerWords::kElements;
+
+void copy_integers(const RowCopy& copy) {
+  using Element = hwy::SignedFromSize<kIntegerBytes>;
+  const hn::ScalableTag<Element> d;
+  convert_rows<kIntegerBytes>(copy, hn::Rebind<int8_t, hn::ScalableTag<Element>>(), [&](auto x) AVOCET_INLINE {
+    if constexpr (sizeof(hn::TFromV<decltype(x)>) == sizeof(Element)) {
+      return x ^ hn::Set(d, static_cast<Element>(IntegerWords::kOffset));
+    } else {
+      return hn::PromoteTo(d, x);
+    }
+  });
+}
+
+// The rescales of one vector of columns.
+struct AnyRescaler : Rescaler {
+  HWY_INLINE AnyRescaler(const RescaleBlock& block, int64_t column)
+      : Rescaler(hn::LoadU(kI, &block.left[column]), hn::LoadU(kI, &block.multiplier[column]),
+                 hn::LoadU(kI, &block.right[column])) {}
+};
+
+#if AVOCET_X86
+// The factor and the sum are exact as floats. Rounding sum * factor + 1/2 downward never crosses an integer, so its
+// floor is the exact result.
+class OrdinaryRescaler {
+ public:
+  HWY_INLINE OrdinaryRescaler(const RescaleBlock& block, int64_t column)
+      : factor_(hn::LoadU(kF, &block.factor[column])) {}
+
+  HWY_INLINE Ints operator()(Ints sum) const {
+#if HWY_TARGET == HWY_AVX3
+    constexpr int kDown = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+    return Ints{_mm512_cvt_roundps_epi32(
+        _mm512_fmadd_round_ps(hn::ConvertTo(kF, sum).raw, factor_.raw, splat(0.5F).raw, kDown), kDown)};
+#else
+    return Ints{_mm256_cvtps_epi32(fused(hn::ConvertTo(kF, sum), factor_, splat(0.5F)).raw)};  // the caller rounds down
+#endif
+  }
+
+ private:
+  Floats factor_;
+};
+#elif HWY_TARGET == HWY_NEON
+class OrdinaryRescaler {
+ public:
+  // The doubling multiplication leaves one more bit to shift out.
+  HWY_INLINE OrdinaryRescaler(const RescaleBlock& block, int64_t column)
+      : multiplier_(hn::LoadU(kI, &block.multiplier[column])),
+        shift_(splat(-1) - hn::LoadU(kI, &block.right[column])) {}
+
+  HWY_INLINE Ints operator()(Ints sum) const {
+    return Ints(vrshlq_s32(vqdmulhq_s32(sum.raw, multiplier_.raw), shift_.raw));
+  }
+
+ private:
+  Ints multiplier_, shift_;
+};
+#else
+using OrdinaryRescaler = AnyRescaler;
+#endif
+
+template <typename Rescale>
+HWY_NOINLINE void rescale_with(const SumRescale& given) {
+  const SumRescale job = given;
+  const Narrower narrower(job.range);
+  int64_t c = 0;
+  for (; c + 4 * kLanes <= job.columns; c += 4 * kLanes) {
+    const Rescale rescale[] = {{*job.rescales, c},
+                               {*job.rescales, c + kLanes},
+                               {*job.rescales, c + 2 * kLanes},
+                               {*job.rescales, c + 3 * kLanes}};
+    for (int64_t row = 0; row < job.rows; ++row) {
+      const auto result = [&](int64_t v) AVOCET_INLINE {
+        return rescale[v](hn::LoadU(kI, job.sums + row * job.sums_stride + c + v * kLanes));
+      };
+      narrower.store_four(result(0), result(1), result(2), result(3), job.out + row * job.out_stride + c);
+    }
+  }
+  for (; c < job.columns; c += kLanes) {
+    const Rescale rescale(*job.rescales, c);
+    for (int64_t row = 0; row < job.rows; ++row) {
+      narrower.store_one(rescale(hn::LoadU(kI, job.sums + row * job.sums_stride + c)),
+                         job.out + row * job.out_stride + c, job.columns - c);
+    }
+  }
+}
+
+void rescale_sums(const SumRescale& job) {
+  if (!job.rescales->ordinary) return rescale_with<AnyRescaler>(job);
+#if HWY_TARGET == HWY_AVX2
+  const unsigned control = _mm_getcsr();
+  _mm_setcsr((control & ~_MM_ROUND_MASK) | _MM_ROUND_DOWN);
+  rescale_with<OrdinaryRescaler>(job);
+  _mm_setcsr(control);
+#else
+  rescale_with<OrdinaryRescaler>(job);
+#endif
+}
+
+}  // namespace
+
+constinit const MatrixKernels kMatrix = {
+    .floats = {.lanes = kLanes,
+               .tile_rows = kTileRows,
+               .panel_columns = kTileVectors * kLanes,
+               .element_bytes = sizeof(float),
+               .group = 1,
+               .offset = 0,
+               .taps_per_word = 1,
+               .copy_rows = copy_floats,
+               .multiply = multiply<FloatWords>,
+               .spread_line = spread_floats,
+               .depthwise = depthwise_floats},
+    .integers = {.lanes = kLanes,
+                 .tile_rows = kTileRows,
+                 .panel_columns = kTileVectors * kLanes,
+                 .element_bytes = kIntegerBytes,
+                 .group = IntegerWords::kElements,
+                 .offset = IntegerWords::kOffset,
+                 .taps_per_word = IntegerWords::kElements,
+                 .copy_rows = copy_integers,
+                 .multiply = multiply<IntegerWords>,
+                 .spread_line = spread_integers,
+                 .depthwise = depthwise_integers},
+    .rescale_sums = rescale_sums,
+};
+
+}  // namespace avocet::cpu::AVOCET_SET
+HWY_AFTER_NAMESPACE();

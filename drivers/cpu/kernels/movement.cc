@@ -1,0 +1,57 @@
+// The rearrangements that plain copies are too slow for.
+#include "drivers/cpu/kernels/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace avocet::cpu::AVOCET_SET {
+namespace {
+
+HWY_INLINE Floats interpolate(Floats low, Floats high, float weight) {
+  return fused(low, splat(1 - weight), high * splat(weight));
+}
+
+void blend(const LineBlend& given) {
+  const LineBlend line = given;
+  for (int64_t pixel = 0; pixel < line.pixels; ++pixel) {
+    const LineBlend::Tap tap = line.taps[pixel];
+    for_each_vector(line.channels, [&](int64_t c, int64_t count) AVOCET_INLINE {
+      const auto column = [&](int64_t at) AVOCET_INLINE {
+        return interpolate(load(kF, line.low + at + c, count), load(kF, line.high + at + c, count), line.weight);
+      };
+      store(interpolate(column(tap.low), column(tap.high), tap.weight), kF, line.out + pixel * line.channels + c,
+            count);
+    });
+  }
+}
+
+void shuffle(const RowShuffle& given) {
+  const RowShuffle job = given;
+  for (int64_t row = 0; row < job.rows; ++row) {
+    const auto* in = as<uint8_t>(job.in + row * job.in_stride);
+    auto* out = as<uint8_t>(job.out + row * job.out_stride);
+#if HWY_TARGET == HWY_SCALAR
+    std::array<uint8_t, RowShuffle::kBytes> piece{};
+    for (const RowShuffle::Window* w = job.windows; w != job.windows + job.window_count; ++w) {
+      for (size_t i = 0; i < piece.size(); ++i) {
+        if (w->indices[i] != RowShuffle::kNone) piece[i] = in[w->from + w->indices[i]];
+      }
+      if (w->to >= 0) std::memcpy(out + w->to, piece.data(), piece.size());
+    }
+#else
+    const hn::Full128<uint8_t> d;
+    auto piece = hn::Zero(d);
+    for (const RowShuffle::Window* w = job.windows; w != job.windows + job.window_count; ++w) {
+      piece |= hn::TableLookupBytesOr0(hn::LoadU(d, in + w->from), hn::LoadU(d, w->indices.data()));
+      if (w->to < 0) continue;
+      hn::StoreU(piece, d, out + w->to);
+      piece = hn::Zero(d);
+    }
+#endif
+  }
+}
+
+}  // namespace
+
+constinit const MovementKernels kMovement = {.blend = blend, .shuffle = shuffle};
+
+}  // namespace avocet::cpu::AVOCET_SET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,177 @@
+// Pooling, reductions and softmax. The order of every float sum is independent of the width of a vector.
+#include "drivers/cpu/kernels/functions.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace avocet::cpu::AVOCET_SET {
+namespace {
+
+// Floats are summed in pieces of this many terms, so that a long sum does not drown its last ones.
+constexpr int64_t kPieceTerms = 128;
+
+// A row is reduced as this many interleaved sequences.
+constexpr int64_t kRowLanes = 16;
+
+struct Sum {
+  static HWY_INLINE Floats identity() { return splat(0.0F); }
+  static HWY_INLINE Floats combine(Floats a, Floats b) { return a + b; }
+};
+
+struct Least {
+  static HWY_INLINE Floats identity() { return splat(kInfinity); }
+  static HWY_INLINE Floats combine(Floats a, Floats b) { return minimum(a, b); }
+};
+
+struct Greatest {
+  static HWY_INLINE Floats identity() { return splat(-kInfinity); }
+  static HWY_INLINE Floats combine(Floats a, Floats b) { return maximum(a, b); }
+};
+
+struct GreatestNumber : Greatest {
+  static HWY_INLINE Floats combine(Floats a, Floats b) { return larger(a, b); }
+};
+
+struct GreatestInt8 {
+  static HWY_INLINE Int8s identity() { return hn::Set(kB, -128); }
+  static HWY_INLINE Int8s combine(Int8s a, Int8s b) { return hn::Max(a, b); }
+};
+
+struct SumInt8 {
+  static HWY_INLINE Ints identity() { return splat(0); }
+  static HWY_INLINE Ints combine(Ints a, Ints b) { return a + b; }
+  static HWY_INLINE Ints combine(Ints a, hn::Vec<decltype(kNarrow<int8_t>)> b) { return a + hn::PromoteTo(kI, b); }
+};
+
+// Calls finish(total, out, count) for each vector of each pixel.
+template <typename Reduction, typename D, typename Finish>
+HWY_INLINE void reduce_windows(const WindowRun& given, D d, const Finish& finish) {
+  using T = hn::TFromD<D>;
+  const WindowRun run = given;
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    for (int64_t c = 0; c < run.channels; c += hn::MaxLanes(d)) {
+      auto total = Reduction::identity();
+      const int64_t corner = pixel * run.pixel_stride + c * int64_t{sizeof(T)};
+      for (int64_t z = 0; z < run.taps[0]; ++z) {
+        for (int64_t y = 0; y < run.taps[1]; ++y) {
+          const std::byte* line = run.in + corner + z * run.tap_strides[0] + y * run.tap_strides[1];
+          for (int64_t x = 0; x < run.taps[2];) {
+            auto piece = Reduction::identity();
+            for (const int64_t end = std::min(x + kPieceTerms, run.taps[2]); x < end; ++x) {
+              piece = Reduction::combine(piece, load_before(d, line + x * run.tap_strides[2], run.limit));
+            }
+            total = Reduction::combine(total, piece);
+          }
+        }
+      }
+      finish(total, as<T>(run.out) + pixel * run.channels + c, run.channels - c);
+    }
+  }
+}
+
+template <typename Reduction>
+void reduce_floats(const WindowRun& run) {
+  const Floats divisor = splat(run.divisor);
+  reduce_windows<Reduction>(run, kF, [&](Floats total, float* out, int64_t count) AVOCET_INLINE {
+    store(std::is_same_v<Reduction, Sum> ? total / divisor : total, kF, out, count);
+  });
+}
+
+void max_pool_int8(const WindowRun& run) {
+  reduce_windows<GreatestInt8>(
+      run, kB, [](Int8s total, int8_t* out, int64_t count) AVOCET_INLINE { store(total, kB, out, count); });
+}
+
+void average_int8(const WindowRun& run) {
+  const Rescaler rescale(run.rescale);
+  const Narrower narrower(run.range);
+  const Ints bias = splat(run.bias);
+  reduce_windows<SumInt8>(run, kNarrow<int8_t>, [&](Ints total, int8_t* out, int64_t count) AVOCET_INLINE {
+    narrower.store_one(rescale(total + bias), out, count);
+  });
+}
+
+// Every lane of the result holds the total.
+template <typename Reduction>
+HWY_INLINE Floats reduce_row(const float* in, int64_t size) {
+  constexpr int64_t kVectors = kRowLanes / kLanes;
+  Floats total = Reduction::identity();
+  int64_t i = 0;
+  while (i + kRowLanes <= size) {
+    Floats pieces[kVectors];
+    AVOCET_UNROLL
+    for (Floats& piece : pieces) piece = Reduction::identity();
+    for (const int64_t end = std::min(i + kPieceTerms * kRowLanes, size); i + kRowLanes <= end; i += kRowLanes) {
+      AVOCET_UNROLL
+      for (int64_t v = 0; v < kVectors; ++v)
+        pieces[v] = Reduction::combine(pieces[v], hn::LoadU(kF, in + i + v * kLanes));
+    }
+    float lanes[kRowLanes];
+    AVOCET_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(pieces[v], kF, lanes + v * kLanes);
+    Floats piece = Reduction::identity();
+    for (const float lane : lanes) piece = Reduction::combine(piece, splat(lane));
+    total = Reduction::combine(total, piece);
+  }
+  for (; i < size; ++i) total = Reduction::combine(total, splat(in[i]));
+  return total;
+}
+
+template <typename Reduction>
+void reduce_rows(const float* in, float* out, int64_t rows, int64_t size) {
+  for (int64_t row = 0; row < rows; ++row) out[row] = hn::GetLane(reduce_row<Reduction>(in + row * size, size));
+}
+
+// out = function(in, value) over one row. Rows are often of two or three classes, where partial vectors would stall.
+template <typename Function>
+HWY_INLINE void adjust_row(const float* in, float* out, int64_t size, Floats value, const Function& function) {
+  int64_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) hn::StoreU(function(hn::LoadU(kF, in + i), value), kF, out + i);
+  for (; i < size; ++i) out[i] = function(in[i], hn::GetLane(value));
+}
+
+void softmax_rows(const float* in, float* out, int64_t rows, int64_t size) {
+  for (int64_t at = 0; at < rows * size; at += size) {
+    adjust_row(in + at, out + at, size, reduce_row<GreatestNumber>(in + at, size),
+               [](auto x, auto largest) AVOCET_INLINE { return x - largest; });
+  }
+  for_each_vector(rows * size, [&](int64_t i, int64_t count)
+                                   AVOCET_INLINE { store(exp(load(kF, out + i, count)), kF, out + i, count); });
+  for (int64_t at = 0; at < rows * size; at += size) {
+    adjust_row(out + at, out + at, size, reduce_row<Sum>(out + at, size),
+               [](auto x, auto sum) AVOCET_INLINE { return x / sum; });
+  }
+}
+
+void softmax_columns(const float* in, float* out, int64_t size, int64_t columns, int64_t stride) {
+  for (int64_t c = 0; c < columns; c += kLanes) {
+    const int64_t count = columns - c;
+    const int64_t end = c + size * stride;
+    Floats largest = GreatestNumber::identity();
+    for (int64_t i = c; i < end; i += stride) largest = larger(largest, load(kF, in + i, count));
+    Floats sum = Sum::identity();
+    for (int64_t i = c; i < end; i += stride) {
+      const Floats e = exp(load(kF, in + i, count) - largest);
+      store(e, kF, out + i, count);
+      sum += e;
+    }
+    for (int64_t i = c; i < end; i += stride) store(load(kF, out + i, count) / sum, kF, out + i, count);
+  }
+}
+
+}  // namespace
+
+constinit const ReductionKernels kReduction = {
+    .max_pool_int8 = max_pool_int8,
+    .average_int8 = average_int8,
+    .max_pool = reduce_floats<GreatestNumber>,
+    .sum = reduce_floats<Sum>,
+    .min = reduce_floats<Least>,
+    .max = reduce_floats<Greatest>,
+    .sum_rows = reduce_rows<Sum>,
+    .min_rows = reduce_rows<Least>,
+    .max_rows = reduce_rows<Greatest>,
+    .softmax_rows = softmax_rows,
+    .softmax_columns = softmax_columns,
+};
+
+}  // namespace avocet::cpu::AVOCET_SET
+HWY_AFTER_NAMESPACE();

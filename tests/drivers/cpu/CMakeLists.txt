@@ -1,0 +1,3 @@
+avocet_test(cpu
+  SOURCES convolution_test.cc elementwise_test.cc fixture.cc movement_test.cc segment_test.cc
+  LIBRARIES avocet_cpu)
