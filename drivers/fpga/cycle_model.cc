@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <deque>
-#include <utility>
 
 #include "drivers/fpga/allocator.h"
 #include "drivers/fpga/timing.h"
@@ -219,15 +218,27 @@ class Model {
 Timeline model_cycles(const isa::Profile& profile, const Program& program) { return Model(profile, program).run(); }
 
 std::vector<uint64_t> cycles_by_node(const Program& program, const Timeline& timeline, size_t nodes) {
-  std::vector<std::pair<int64_t, size_t>> ends;
+  std::vector<size_t> matrix;
+  std::vector<size_t> vector;
   for (size_t index = 0; index < program.steps.size(); ++index) {
-    const Step& step = program.steps[index];
-    if (step.instruction.header.opcode >= isa::Opcode::kMatrix) ends.emplace_back(timeline.steps[index].end, step.node);
+    const isa::Opcode opcode = program.steps[index].instruction.header.opcode;
+    if (opcode == isa::Opcode::kMatrix) matrix.push_back(index);
+    if (opcode == isa::Opcode::kVector || opcode == isa::Opcode::kEnd) vector.push_back(index);
   }
-  std::ranges::sort(ends);
+  matrix.push_back(vector.back());
   std::vector<uint64_t> cycles(nodes);
-  int64_t reached = 0;
-  for (const auto& [end, node] : ends) cycles.at(node) += end - std::exchange(reached, end);
+  auto next_matrix = matrix.begin();
+  auto next_vector = vector.begin();
+  for (int64_t now = 0; now < timeline.cycles;) {
+    while (timeline.steps[*next_matrix].end <= now) ++next_matrix;
+    while (timeline.steps[*next_vector].end <= now) ++next_vector;
+    const Interval on_matrix = timeline.steps[*next_matrix];
+    const Interval on_vector = timeline.steps[*next_vector];
+    const bool matrix_first = on_matrix.begin <= std::max(now, on_vector.begin);
+    const int64_t until = matrix_first ? on_matrix.end : std::min(on_vector.end, on_matrix.begin);
+    cycles.at(program.steps[matrix_first ? *next_matrix : *next_vector].node) += until - now;
+    now = until;
+  }
   return cycles;
 }
 

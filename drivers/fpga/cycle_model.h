@@ -14,7 +14,8 @@ struct Timeline {
 // the cost is a few events for each instruction, however long it runs.
 Timeline model_cycles(const isa::Profile& profile, const Program& program);
 
-// Each node's share of the cycles: those from the end of one computation or store to the end of the next.
+// Each node's share of the cycles. A cycle goes to what the matrix engine is working on, else to what the vector
+// engine is, else to whatever starts next.
 std::vector<uint64_t> cycles_by_node(const Program& program, const Timeline& timeline, size_t nodes);
 
 }  // namespace avocet::fpga

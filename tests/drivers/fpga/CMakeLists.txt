@@ -2,7 +2,7 @@ avocet_library(emulator SOURCES emulator.cc PUBLIC avocet_isa avocet_test_suppor
 set_source_files_properties(emulator.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 avocet_test(fpga
-  SOURCES emulated_driver.cc graphs.cc layers_test.cc
+  SOURCES compiler_test.cc driver_test.cc emulated_driver.cc graphs.cc layers_test.cc
   LIBRARIES avocet_emulator avocet_fpga)
 foreach(profile tiny fz3)
   if(TARGET avocet_sim_${profile})

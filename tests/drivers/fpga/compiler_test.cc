@@ -1,0 +1,174 @@
+// What the compiler refuses, how fast its programs are by the cycle model, and that the emulator can catch its faults.
+#include "drivers/fpga/compiler.h"
+
+#include <numeric>
+
+#include "drivers/fpga/cycle_model.h"
+#include "drivers/fpga/lowering.h"
+#include "tests/drivers/fpga/emulated_driver.h"
+#include "tests/drivers/fpga/graphs.h"
+#include "tests/support/support.h"
+
+namespace avocet::fpga {
+namespace {
+
+using testing::HasSubstr;
+
+std::string refusal_of(const Shape& input, const std::function<ValueId(GraphMaker&, ValueId)>& layer,
+                       const isa::Profile& profile = isa::kFz3) {
+  GraphMaker g;
+  const Graph graph = g.finish({layer(g, g.input(input))});
+  return refusal(profile, graph, graph.nodes.back());
+}
+
+int64_t modelled_cycles(const Graph& graph) { return model_cycles(isa::kFz3, compile(isa::kFz3, graph)).cycles; }
+
+int64_t count(const Program& program, isa::Opcode opcode) {
+  return std::ranges::count(program.steps, opcode, [](const Step& step) { return step.instruction.header.opcode; });
+}
+
+TEST(Refusal, SaysThatFloatLayersNeedInt8) {
+  GraphMaker g;
+  const Graph graph = g.finish({g.conv(g.builder.input("x", {.shape = {1, 8, 8, 3}}), 4)});
+  EXPECT_EQ(refusal(isa::kFz3, graph, graph.nodes[0]), "it works on float32 1x8x8x3, and the FPGA only on int8");
+}
+
+TEST(Refusal, SaysWhatTheAcceleratorLacks) {
+  EXPECT_THAT(refusal_of({1, 4}, [](GraphMaker& g, ValueId x) { return g.builder.add(Dequantize{}, {x}); }),
+              HasSubstr("no Dequantize"));
+  EXPECT_THAT(refusal_of({1, 4, 4, 4, 3}, [](GraphMaker& g, ValueId x) { return g.conv(x, 4, 3); }),
+              HasSubstr("three spatial axes"));
+  EXPECT_THAT(refusal_of({1, 4, 4, 3}, [](GraphMaker& g, ValueId x) { return g.slice(x, 1, 3, 0, -1); }),
+              HasSubstr("reverses"));
+  EXPECT_THAT(refusal_of({1, 4, 1, 3}, [](GraphMaker& g, ValueId x) { return g.add(x, g.input({1, 1, 4, 3})); }),
+              HasSubstr("both operands"));
+  EXPECT_THAT(refusal_of({1, 1080, 1920, 1}, [](GraphMaker& g, ValueId x) { return g.global_pool(x); }),
+              HasSubstr("average of 2073600 values"));
+  EXPECT_THAT(refusal_of({1, 8192, 8192, 8}, [](GraphMaker& g, ValueId x) { return g.conv(x, 1); }),
+              HasSubstr("past the FPGA's limits"));
+}
+
+TEST(Refusal, DependsOnTheProfilesMemory) {
+  const auto wide = [](GraphMaker& g, ValueId x) { return g.conv(x, 2); };
+  EXPECT_THAT(refusal_of({1, 40000}, wide, isa::kTiny), HasSubstr("needs 40 KiB on chip"));
+  EXPECT_EQ(refusal_of({1, 40000}, wide, isa::kFz3), "");
+}
+
+// Near the limit a layer fits only without folding, or once the channels that it reads have been copied out.
+TEST(Compiler, CompilesWhateverItAcceptsUpToTheLimitOfMemory) {
+  const auto driver = make_emulated_driver(isa::kTiny, 1);
+  int accepted = 0;
+  int refused = 0;
+  for (int64_t channels = 500; channels < 4000; channels += 350) {
+    GraphMaker g(channels);
+    const ValueId part = g.slice(g.input({2, 5, 4, 2 * channels}), 3, 1, channels + 1);
+    const Graph graph = g.finish({g.conv(part, 3, 3)});
+    if (!refusal(isa::kTiny, graph, graph.nodes.back()).empty()) {
+      ++refused;
+      continue;
+    }
+    ++accepted;
+    EXPECT_TRUE(test::agrees_with_reference(*driver, graph));
+  }
+  EXPECT_GE(accepted, 5);
+  EXPECT_GE(refused, 1);
+}
+
+TEST(Compiler, KeepsAChainOfLayersOnChipThoughNoTensorFitsWhole) {
+  GraphMaker g;
+  const Graph graph = g.finish({g.conv(g.depthwise(g.conv(g.input({1, 200, 200, 16}), 96), 3), 16)});
+  EXPECT_EQ(compile(isa::kFz3, graph).scratch_bytes, 0);
+}
+
+TEST(Compiler, SpendsNoInstructionOnATableOrOnChannelsThatAConvolutionPicks) {
+  GraphMaker g;
+  const ValueId picked = g.slice(g.shuffle(g.input({1, 8, 8, 40}), 2), 3, 0, 20);
+  const Program program = compile(isa::kFz3, g.finish({g.random.table(g.builder, g.conv(picked, 32))}));
+  EXPECT_EQ(count(program, isa::Opcode::kVector), 0);
+  const auto outputs = [](int64_t sum, const Step& step) {
+    const auto* compute = std::get_if<isa::Compute>(&step.instruction.body);
+    return sum + (compute != nullptr ? compute->loops.height * compute->loops.width : 0);
+  };
+  EXPECT_EQ(std::accumulate(program.steps.begin(), program.steps.end(), int64_t{0}, outputs), 8 * 8);
+}
+
+// The figures are the project's goals for fz3. bench/fpga.py counts the same networks' cycles in the RTL.
+TEST(Compiler, ReachesTheGoalsByTheCycleModel) {
+  EXPECT_LE(modelled_cycles(resnet({2, 2, 2, 2}, false)), 1'930'000);
+  EXPECT_LE(modelled_cycles(resnet({3, 4, 6, 3}, true)), 4'700'000);
+  EXPECT_LE(modelled_cycles(mobilenet_v1()), 780'000);
+  EXPECT_LE(modelled_cycles(mobilenet_v2()), 640'000);
+  EXPECT_LE(modelled_cycles(yolo_v3(416, 416)), 33'500'000);
+}
+
+TEST(Compiler, KeepsTheArrayBusyOnImagesOfTwoMegapixels) {
+  for (const Graph& graph : {resnet({2, 2, 2, 2}, false, 1440), mobilenet_v1(1440)}) {
+    int64_t work = 0;
+    for (const Node& node : graph.nodes) work += multiply_adds(graph, node);
+    const int64_t peak = 2 * isa::kFz3.inputs * isa::kFz3.outputs;
+    EXPECT_LE(modelled_cycles(graph), work / peak * 5 / 4);
+  }
+}
+
+TEST(CycleModel, SharesAllCyclesAmongTheNodesByTheirWork) {
+  GraphMaker g;
+  const Graph graph = g.finish({g.conv(g.conv(g.input({1, 28, 28, 64}), 64, 3), 64)});
+  const Program program = compile(isa::kFz3, graph);
+  const Timeline timeline = model_cycles(isa::kFz3, program);
+  const std::vector<uint64_t> cycles = cycles_by_node(program, timeline, graph.nodes.size());
+  EXPECT_EQ(cycles[0] + cycles[1], timeline.cycles);
+  EXPECT_GT(cycles[0], 5 * cycles[1]);
+}
+
+// A program with one engine's waits for another removed.
+std::function<void(Program&)> without_waits(isa::Opcode of, int64_t isa::Waits::* engine) {
+  return [=](Program& program) {
+    std::vector<uint8_t> code;
+    for (Step& step : program.steps) {
+      if (step.instruction.header.opcode == of) step.instruction.header.waits.*engine = 0;
+      isa::encode(step.instruction, code);
+    }
+    std::ranges::copy(code, program.image.begin());
+  };
+}
+
+TEST(Emulator, CatchesEveryKindOfMissingWait) {
+  GraphMaker g;
+  ValueId x = g.input({1, 60, 24, 16});
+  for (int i = 0; i < 3; ++i) x = g.conv(g.conv(g.depthwise(g.conv(x, 32, 3), 3), 24), 16);
+  const Graph graph = g.finish({x});
+  using isa::Opcode;
+  using isa::Waits;
+  const std::vector<std::pair<Opcode, int64_t Waits::*>> faults{
+      {Opcode::kMatrix, &Waits::load},   {Opcode::kMatrix, &Waits::prefetch}, {Opcode::kMatrix, &Waits::matrix},
+      {Opcode::kMatrix, &Waits::vector}, {Opcode::kMatrix, &Waits::store},    {Opcode::kVector, &Waits::matrix},
+      {Opcode::kLoad, &Waits::matrix},   {Opcode::kPrefetch, &Waits::matrix}, {Opcode::kStore, &Waits::matrix}};
+  ASSERT_TRUE(test::agrees_with_reference(*make_emulated_driver(isa::kTiny, 1), graph));
+  for (size_t fault = 0; fault < faults.size(); ++fault) {
+    const auto passes = [&](uint32_t seed) {
+      const auto driver =
+          make_emulated_driver(isa::kTiny, seed, without_waits(faults[fault].first, faults[fault].second));
+      bool agrees = false;
+      test::error_of([&] { agrees = test::agrees_with_reference(*driver, graph); });
+      return agrees;
+    };
+    EXPECT_TRUE(passes(0)) << "one by one, fault " << fault << " must not show";
+    EXPECT_FALSE(passes(1) && passes(2) && passes(3)) << "fault " << fault;
+  }
+}
+
+TEST(Emulator, CatchesAWaitThatCouldNeverEnd) {
+  GraphMaker g;
+  const Graph graph = g.finish({g.conv(g.input({1, 8}), 8)});
+  const auto driver = make_emulated_driver(isa::kTiny, 1, [](Program& program) {
+    std::vector<uint8_t> code;
+    program.steps[0].instruction.header.waits.store = 1;
+    isa::encode(program.steps[0].instruction, code);
+    std::ranges::copy(code, program.image.begin());
+  });
+  EXPECT_THAT(test::error_of([&] { static_cast<void>(test::agrees_with_reference(*driver, graph)); }),
+              HasSubstr("instruction 0 waits for one that does not precede it"));
+}
+
+}  // namespace
+}  // namespace avocet::fpga
