@@ -122,6 +122,12 @@ ValueId apply_affine(Builder& b, Operation& node, ValueId x) {
   return scale_channels(b, x, node.optional_input("Scale"), node.optional_input("Bias"));
 }
 
+// Alone among these operators, it reads "AnyLayout" as channels-last.
+Results affine_channel(Builder& b, Operation& node) {
+  const int64_t axis = node.choice("data_layout", {"NCHW", "NHWC", "AnyLayout"}) == 0 ? 1 : -1;
+  return scale_channels(b, node.input("X"), node.input("Scale"), node.input("Bias"), axis);
+}
+
 ValueId instance_norm(Builder& b, Operation& node, ValueId x) {
   return apply_affine(b, node, standardise(b, x, 2, epsilon(node)).result);
 }
@@ -179,7 +185,7 @@ ValueId interpolate(Builder& b, Operation& node, ValueId x) {
 std::vector<Operator> layer_operators() {
   constexpr std::string_view kTraining = "momentum use_global_stats";
   return {
-      {"affine_channel", in_any_layout<apply_affine>, kFpga},
+      {"affine_channel", affine_channel, kFpga},
       {"batch_norm", normalise_batch, kFpga, kTraining, "Y"},
       {"bilinear_interp", in_any_layout<interpolate<1>>, kFloat, "out_d"},
       {"bilinear_interp_v2", in_any_layout<interpolate<2>>, kFloat, "out_d"},

@@ -116,20 +116,25 @@ Results split_up(Builder& b, Operation& node) {
 
 Results slice_of(Builder& b, Operation& node) {
   const ValueId starts = read_list(b, node, "starts", {"StartsTensor", "StartsTensorList"});
-  ValueId ends = read_list(b, node, "ends", {"EndsTensor", "EndsTensorList"});
+  const ValueId ends = read_list(b, node, "ends", {"EndsTensor", "EndsTensorList"});
   const Shape axes = node.integers("axes");
   const Shape removed = node.integers("decrease_axis");
-  if (!removed.empty()) {
-    // x[-1] is written as the range from -1 to 0.
-    std::vector<int64_t> is_index;
-    is_index.reserve(axes.size());
-    for (const int64_t axis : axes) is_index.push_back(std::ranges::count(removed, axis));
-    const ValueId is_last = multiply(b, cast(b, b.integers(is_index), DType::kBool),  //
-                                     b.add(Compare{}, {starts, b.integers({-1})}));
-    ends = b.add(Select{}, {is_last, b.integers({kEnd}), ends});
+  Shape steps = read_constant_list(b, node, "strides", {"StridesTensor", "StridesTensorList"});
+  if (steps.empty()) steps.assign(axes.size(), 1);
+  require(steps.size() == axes.size() && axes.size() <= kMaxRank, "it needs a stride for each axis");
+  std::vector<ValueId> python_ends;
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    // Two ends differ from Python's: x[-1] is the range from -1 to 0, and going backwards -1 lies before the start.
+    const ValueId end = gather(b, ends, {i}, 0);
+    const bool is_backward = steps[i] < 0;
+    if (!is_backward && std::ranges::count(removed, axes[i]) == 0) {
+      python_ends.push_back(end);
+      continue;
+    }
+    const ValueId is_open = b.add(Compare{}, {is_backward ? end : gather(b, starts, {i}, 0), b.integers({-1})});
+    python_ends.push_back(b.add(Select{}, {is_open, b.integers({is_backward ? -kEnd : kEnd}), end}));
   }
-  const Shape steps = read_constant_list(b, node, "strides", {"StridesTensor", "StridesTensorList"});
-  return squeeze(b, slice(b, node.input("Input"), axes, starts, ends, steps), removed);
+  return squeeze(b, slice(b, node.input("Input"), axes, starts, join_sizes(b, python_ends), steps), removed);
 }
 
 // pad2d lists its axes in order, and pad3d from the last; both give the two sides of an axis together.

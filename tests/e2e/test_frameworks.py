@@ -1,0 +1,362 @@
+"""Float models give what Paddle, ONNX Runtime and OpenCV's Darknet reader give."""
+
+import re
+
+import cv2
+import numpy as np
+import onnxruntime
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import inference
+
+
+def assert_matches(actual, expected):
+    """Each output has the same name, type and shape, and is within 1e-4 of its range."""
+    assert actual.keys() == expected.keys()
+    for name, want in expected.items():
+        got = actual[name]
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), name
+        assert np.isfinite(want).all(), name
+        # ONNX Runtime's own sigmoid is off by up to 1e-7, which matters when every score is near zero.
+        tolerance = max(1e-4 * np.ptp(want.astype(float)), 2e-7) if want.dtype.kind == "f" else 0
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance, err_msg=name)
+
+
+def photo(data, name, shape, mean=0.0, std=255.0):
+    """A batch in BGR order, in which every second image is mirrored."""
+    batch, _, height, width = shape
+    image = (cv2.resize(cv2.imread(str(data / "images/demo" / name)), (width, height)) - np.float32(mean)) / std
+    images = [image[:, :: 1 if i % 2 == 0 else -1] for i in range(batch)]
+    return np.ascontiguousarray(np.transpose(images, (0, 3, 1, 2)), np.float32)
+
+
+def run_paddle(folder, inputs):
+    programs = list(folder.glob("*.pdmodel"))
+    if programs:
+        config = inference.Config(str(programs[0]), str(programs[0].with_suffix(".pdiparams")))
+    elif (folder / "__params__").exists():
+        config = inference.Config(str(folder / "__model__"), str(folder / "__params__"))
+    else:
+        config = inference.Config(str(folder))
+    config.disable_glog_info()
+    config.switch_ir_optim(False)
+    predictor = inference.create_predictor(config)
+    for name, value in inputs.items():
+        predictor.get_input_handle(name).copy_from_cpu(value)
+    predictor.run()
+    return {name: predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()}
+
+
+def run_onnx(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(str(model), options)
+    return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
+
+
+def run_darknet(config, weights, image):
+    # OpenCV zeroes the class scores below "thresh".
+    text = re.sub(r"(?m)^thresh\s*=.*$", "", config.read_text())
+    text = re.sub(r"\[(yolo|region)\]", r"[\1]\nthresh=0", text)
+    network = cv2.dnn.readNetFromDarknet(np.frombuffer(text.encode(), np.uint8), np.fromfile(weights, np.uint8))
+    network.enableWinograd(False)
+    network.setInput(image)
+    names = network.getUnconnectedOutLayersNames()
+    return dict(zip(names, network.forward(names), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "image", "shape"),
+    [
+        ("shufflenet_v2_imagenet", "image", "darknet/eagle.jpg", (2, 3, 224, 224)),
+        ("facemask", "data", "facemask/demo2.jpg", (2, 3, 260, 260)),
+        ("ppocr_v2_cls", "x", "text/7.jpg", (3, 3, 32, 100)),
+        ("ppocr_v3_det", "x", "text/7.jpg", (1, 3, 320, 480)),
+        ("ppocr_v3_det", "x", "text/7.jpg", (2, 3, 224, 160)),
+    ],
+)
+def test_paddle_models_match_paddle(avocet, data, model, name, image, shape):
+    folder = data / "models/paddle" / model
+    inputs = {name: photo(data, image, shape, 120, 58)}
+    assert_matches(avocet.tensors(folder, inputs), run_paddle(folder, inputs))
+
+
+def test_a_declared_shape_can_be_replaced(avocet, data):
+    folder = data / "models/paddle/ppocr_v2_cls"
+    inputs = {"x": photo(data, "text/7.jpg", (2, 3, 48, 192), 127.5, 127.5)}
+    avocet("convert", folder, "-o", avocet.scratch / "wide.avm", "--shape", "x=?x3x48x192")
+    assert_matches(avocet.tensors(avocet.scratch / "wide.avm", inputs), run_paddle(folder, inputs))
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 240, 320), (2, 3, 333, 250)])
+def test_blazeface_keeps_the_boxes_that_paddle_keeps(avocet, data, shape):
+    folder = data / "models/paddle/blazeface"
+    inputs = {"image": photo(data, "faces/1.jpg", shape, (104, 117, 123), 127.502231)}
+    expected = run_paddle(folder, inputs)
+    assert (next(iter(expected.values()))[:, 1] > 0.9).any()
+    assert_matches(avocet.tensors(folder, inputs), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "image", "shape", "mean", "std"),
+    [
+        ("ultraface/version-RFB-320.onnx", "input", "faces/1.jpg", (1, 3, 240, 320), 127, 128),
+        ("ultraface/version-slim-320.onnx", "input", "faces/1.jpg", (1, 3, 240, 320), 127, 128),
+        ("ultraface/version-slim-320_without_postprocessing.onnx", "input", "faces/1.jpg", (1, 3, 240, 320), 127, 128),
+        ("yolox_nano/yolox_nano_224.onnx", "images", "darknet/dog.jpg", (1, 3, 224, 224), 120, 58),
+        ("yunet/yunet_n_320_320.onnx", "input", "faces/2.jpg", (1, 3, 320, 320), 0, 1),
+        ("yunet/yunet_n_dynamic.onnx", "input", "faces/2.jpg", (1, 3, 160, 256), 0, 1),
+        ("yunet/yunet_n_dynamic.onnx", "input", "faces/2.jpg", (2, 3, 192, 96), 0, 1),
+        ("ppocr_v2_cls/model.onnx", "x", "text/7.jpg", (2, 3, 48, 192), 127.5, 127.5),
+        ("ppocr_v2_cls/model.onnx", "x", "text/7.jpg", (1, 3, 32, 100), 127.5, 127.5),
+        ("ppocr_v3_det/model.onnx", "x", "text/7.jpg", (1, 3, 320, 480), 120, 58),
+        ("ppocr_v3_det/model.onnx", "x", "text/7.jpg", (2, 3, 224, 160), 120, 58),
+    ],
+)
+def test_onnx_models_match_onnx_runtime(avocet, data, model, name, image, shape, mean, std):
+    path = data / "models/onnx" / model
+    inputs = {name: photo(data, image, shape, mean, std)}
+    assert_matches(avocet.tensors(path, inputs), run_onnx(path, inputs))
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 320, 320), (2, 3, 160, 256)])
+def test_yolo_fastest_matches_opencv(avocet, data, shape):
+    config = data / "models/darknet/yolo_fastest_1.1/yolo-fastest-1.1.cfg"
+    image = photo(data, "darknet/dog.jpg", shape)
+    avocet(
+        "convert",
+        config,
+        "-o",
+        avocet.scratch / "open.avm",
+        "--shape",
+        "data=1x3x?x?" if shape[0] == 1 else "data=?x3x?x?",
+    )
+    actual = avocet.tensors(avocet.scratch / "open.avm", {"data": image})
+    assert_matches(actual, run_darknet(config, config.with_suffix(".weights"), image))
+
+
+DARKNET_LAYERS = """
+[net]
+width=48
+height=32
+channels=3
+[convolutional]
+batch_normalize=1
+filters=8
+size=3
+stride=2
+pad=1
+activation=mish
+[route]
+layers=-1
+groups=2
+group_id=1
+[convolutional]
+filters=8
+size=3
+padding=1
+groups=2
+activation=swish
+[shortcut]
+from=0
+activation=leaky
+[avgpool]
+[convolutional]
+filters=8
+size=1
+activation=logistic
+[scale_channels]
+from=3
+[maxpool]
+size=2
+stride=1
+[maxpool]
+size=5
+stride=1
+[maxpool]
+size=2
+stride=2
+[upsample]
+stride=2
+[sam]
+from=6
+[reorg]
+stride=2
+[route]
+layers=-1,9
+"""
+DARKNET_ANCHORS = "anchors=1,2,3,1.5,4,5\nnum=3\nclasses=2\n"
+
+
+@pytest.mark.parametrize(
+    ("head", "outputs"),
+    [
+        (
+            "[convolutional]\nsize=1\nfilters=14\nactivation=linear\n[yolo]\nmask=0,2\nscale_x_y=1.2\n"
+            + DARKNET_ANCHORS,
+            14,
+        ),
+        (
+            "[convolutional]\nsize=1\nfilters=7\nactivation=logistic\n[yolo]\nmask=1\nscale_x_y=2\nnew_coords=1\n"
+            + DARKNET_ANCHORS,
+            7,
+        ),
+        ("[convolutional]\nsize=1\nfilters=21\nactivation=linear\n[region]\nsoftmax=1\n" + DARKNET_ANCHORS, 21),
+        ("[avgpool]\n[connected]\noutput=5\nactivation=relu\n[softmax]\n", 5),
+    ],
+    ids=["yolov4", "scaled-yolov4", "yolov2", "classifier"],
+)
+def test_each_darknet_layer_matches_opencv(avocet, tmp_path, head, outputs):
+    random = np.random.default_rng(1)
+    parts = [np.array([0, 2, 5, 0, 0], np.int32)]
+    for lists, filters, inputs in [(4, 8, 27), (1, 8, 18), (1, 8, 8), (1, outputs, 40)]:
+        parts.append(random.uniform(0.2, 0.6, lists * filters).astype(np.float32))
+        parts.append(random.normal(0, inputs**-0.5, filters * inputs).astype(np.float32))
+    (tmp_path / "m.weights").write_bytes(b"".join(part.tobytes() for part in parts))
+    (tmp_path / "m.cfg").write_text(DARKNET_LAYERS + head)
+    image = random.random((1, 3, 32, 48), np.float32)
+    expected = run_darknet(tmp_path / "m.cfg", tmp_path / "m.weights", image)
+    actual = avocet.tensors(tmp_path, {"data": image})
+    if "[region]" in head:
+        # In this layer OpenCV also suppresses overlapping boxes, by zeroing their scores.
+        suppressed = expected["detection_out"] == 0
+        assert suppressed[:, 5:].mean() < 0.8
+        actual["detection_out"][suppressed] = 0
+    assert_matches(actual, expected)
+
+
+def test_architectures_convert_with_random_weights(avocet, data):
+    sources = ["paddle/gesture_detect", "paddle/resnet50_fluid", "paddle/resnet50_pdmodel", "darknet/resnet50.cfg"]
+    sources += ["darknet/yolov2-tiny.cfg", "darknet/yolov4-tiny.cfg", "onnx/light/light_inception_v1.onnx"]
+    for source in sources:
+        avocet("convert", data / "arch" / source, "-o", avocet.scratch / "random.avm", "--random-weights")
+
+
+def append_operator(kind, inputs, outputs=("Out",), dtype="float32", **attributes):
+    """Adds a Paddle operator that the Python interface no longer writes, but that saved models hold."""
+    block = paddle.static.default_main_program().global_block()
+    results = [block.create_var(dtype=dtype) for _ in outputs]
+    block.append_op(type=kind, inputs=inputs, outputs=dict(zip(outputs, results, strict=True)), attrs=attributes)
+    return results
+
+
+def weights(*shape):
+    return paddle.assign(np.random.default_rng(len(shape)).normal(size=shape).astype(np.float32))
+
+
+def paddle_arithmetic(x):
+    positive = x.abs() + 0.5
+    channels = weights(8)
+    yield from (f(x * 3) for f in (F.relu, F.relu6, F.elu, F.gelu, F.hardsigmoid, F.hardswish, F.mish, F.silu, F.swish))
+    yield from (
+        f(x) for f in (F.sigmoid, paddle.tanh, paddle.exp, paddle.erf, paddle.floor, paddle.ceil, paddle.square)
+    )
+    yield from (f(positive) for f in (paddle.log, paddle.sqrt, paddle.reciprocal))
+    yield from (f(positive, weights(13)) for f in (paddle.subtract, paddle.divide, paddle.maximum, paddle.minimum))
+    yield from (positive ** weights(13), positive**1.5, paddle.add_n([x, positive, x]), x.clip(-0.5, 0.25))
+    yield from (F.leaky_relu(x, 0.3), F.gelu(x, True), F.prelu(x, channels), F.prelu(x, weights(1)))
+    yield from (F.softmax(x, 1), F.log_softmax(x, 2), (x * 9).astype("int32"), paddle.scale(x, 2, 3, False))
+    yield from (x.mean([2, 3]), x.sum(1, keepdim=True), x.max(-1), x.min([0, 2]), x.prod(1), x.argmax(1))
+    yield paddle.argmin(x, -1, keepdim=True, dtype="int32")
+    yield from append_operator("elementwise_mul", {"X": x, "Y": channels}, axis=1)
+    yield from append_operator("hard_swish", {"X": x}, threshold=6.0, scale=6.0, offset=3.0)
+    yield append_operator("dropout", {"X": x}, ("Out", "Mask"), dropout_prob=0.25, is_test=True)[0]
+
+
+def paddle_movement(x):
+    batch = paddle.shape(x)[0]
+    yield from (x.reshape([0, -1, 13]), x.reshape([batch, 4, -1]), x.transpose([0, 3, 1, 2]), x.flatten(1, 2))
+    yield from (x.unsqueeze([0, 2]), x[:, :1].squeeze([1, 2]), paddle.stack([x, -x], -1), paddle.concat([x, -x], 2))
+    yield from (x[:, -1], x[:, 2:-1, :, 5], x[:, ::2, 1::3], x[:, :, ::-1], paddle.assign(x))
+    yield from (paddle.strided_slice(x, [3], [start], [end], [-2]) for start, end in ((8, 2), (-1, -5), (99, -1)))
+    yield from paddle.split(x, [3, -1, 1], 1) + paddle.split(x, 2, 2)
+    yield from (F.pad(x, [1, 2, 3, 0], mode, 0.5) for mode in ("constant", "reflect", "replicate", "circular"))
+    yield from (F.channel_shuffle(x, 2), F.pixel_shuffle(x, 2), F.pad(x, [1, 2, 3, 0], data_format="NHWC"))
+    yield from (paddle.gather(x, paddle.assign(np.array([3, 0, 3])), 1), x[:, :1].expand([-1, 3, -1, -1]))
+    yield paddle.full([batch, 2], 2**40 + 1, "int64") + x[:, 0, 0, :2].astype("int64")
+    yield from append_operator("shuffle_channel", {"X": x}, group=4)
+    yield append_operator("flatten2", {"X": x}, ("Out", "XShape"), axis=2)[0]
+
+
+def paddle_layers(x):
+    for padding in ("SAME", "VALID", [1, 0, 2, 1]):
+        yield F.conv2d(x, weights(6, 4, 3, 4), weights(6), stride=(2, 3), padding=padding, dilation=(2, 1), groups=2)
+        yield F.conv2d_transpose(x, weights(8, 3, 3, 4), stride=2, padding=padding, groups=2)
+        yield F.max_pool2d(x, 3, 2, padding)
+    yield F.conv2d(x, weights(5, 13, 3, 3), data_format="NHWC")
+    yield F.conv2d_transpose(x, weights(8, 1, 3, 3), stride=2, padding=1, output_padding=1, groups=8)
+    yield F.conv2d_transpose(x, weights(8, 2, 3, 3), stride=2, output_size=[22, 27], dilation=1)
+    for exclusive in (False, True):
+        yield from (F.avg_pool2d(x, 3, 2, 1, ceil_mode, exclusive) for ceil_mode in (False, True))
+    yield from (F.max_pool2d(x, 2, 2, ceil_mode=True), F.max_pool2d(x[:, :, :1], 2, 2))
+    yield from (F.adaptive_avg_pool2d(x, size) for size in (1, (5, 1), (3, 4)))
+    yield from (F.linear(x, weights(13, 5), weights(5)), paddle.matmul(x, x, transpose_y=True), x @ weights(13))
+    yield from append_operator("mul", {"X": x, "Y": weights(130, 3)}, x_num_col_dims=2)
+    yield from append_operator("matmul", {"X": x, "Y": x}, transpose_X=True, alpha=0.5)
+    yield from append_operator("affine_channel", {"X": x, "Scale": weights(8), "Bias": weights(8)}, data_layout="NCHW")
+    yield from append_operator("affine_channel", {"X": x, "Scale": weights(13), "Bias": weights(13)})
+    yield from (paddle.nn.BatchNorm2D(8)(x), paddle.nn.BatchNorm2D(13, data_format="NHWC")(x))
+    yield from (paddle.nn.GroupNorm(2, 8)(x), paddle.nn.InstanceNorm2D(8)(x))
+    yield F.layer_norm(x, [10, 13], weights(130), weights(130))
+
+
+def paddle_interpolation(x):
+    for target in ({"size": [17, 6]}, {"size": [1, 26]}, {"scale_factor": 2}, {"scale_factor": [1.7, 0.6]}):
+        yield F.interpolate(x, **target)
+        yield F.interpolate(x, mode="bilinear", align_corners=True, **target)
+        yield from (F.interpolate(x, mode="bilinear", align_mode=mode, **target) for mode in (0, 1))
+    yield F.interpolate(x, size=paddle.shape(x)[2:] * 3)
+    for method in ("nearest", "bilinear"):
+        for corners in (False, True):
+            yield from append_operator(
+                f"{method}_interp", {"X": x}, interp_method=method, scale=1.5, align_corners=corners
+            )
+
+
+def paddle_detection(x):
+    image = F.interpolate(x, scale_factor=8)
+    for order in (False, True):
+        boxes, variances = paddle.vision.ops.prior_box(
+            x, image, [8.0, 20.0], [16.0, 30.0], [2.0, 1.0], flip=True, clip=order, min_max_aspect_ratios_order=order
+        )
+        yield from (boxes, variances)
+    priors = boxes.reshape([-1, 4])[::4] * 80
+    offsets = x.reshape([0, -1, 4])
+    yield paddle.vision.ops.box_coder(priors[:2], [0.1, 0.1, 0.2, 0.2], offsets, "decode_center_size", axis=1)
+    boxes = paddle.vision.ops.box_coder(priors, weights(260, 4) * 0.1, offsets, "decode_center_size", False)
+    inputs = {"BBoxes": boxes, "Scores": F.sigmoid(x.reshape([0, 4, -1]))}
+    for background, normalized, keep in ((-1, True, -1), (2, False, 30)):
+        limits = {"score_threshold": 0.6, "nms_top_k": 50, "keep_top_k": keep, "nms_threshold": 0.2}
+        outputs = ("Out", "Index", "NmsRoisNum")
+        yield from append_operator(
+            "multiclass_nms3", inputs, outputs, background_label=background, normalized=normalized, **limits
+        )
+
+
+def export_paddle(folder, make_results):
+    """Saves a program with an open batch, and returns inputs for it."""
+    paddle.enable_static()
+    with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+        x = paddle.static.data("x", [None, 8, 10, 13])
+        # Paddle writes no parameters file for a program that has no parameters, and then cannot load it.
+        results = [*make_results(x), paddle.static.nn.fc(x, 2)]
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        executor.run(paddle.static.default_startup_program())
+        paddle.static.save_inference_model(str(folder / "m"), [x], results, executor)
+    return {"x": np.random.default_rng(1).normal(size=(2, 8, 10, 13)).astype(np.float32)}
+
+
+@pytest.mark.parametrize(
+    "family", [paddle_arithmetic, paddle_movement, paddle_layers, paddle_interpolation, paddle_detection]
+)
+def test_paddle_operators_match_paddle(avocet, tmp_path, family):
+    inputs = export_paddle(tmp_path, family)
+    assert_matches(avocet.tensors(tmp_path, inputs), run_paddle(tmp_path, inputs))
+
+
+def test_pad2d_matches_numpy_since_paddle_no_longer_runs_it(avocet, tmp_path):
+    inputs = export_paddle(tmp_path, lambda x: append_operator("pad2d", {"X": x}, paddings=[1, 2, 3, 0], mode="edge"))
+    expected = np.pad(inputs["x"], [(0, 0), (0, 0), (1, 2), (3, 0)], "edge")
+    assert any(np.array_equal(output, expected) for output in avocet.tensors(tmp_path, inputs).values())
