@@ -40,7 +40,7 @@ void Camera::capture() {
   while (sleep_until(next_attempt)) {
     std::optional<Clock::time_point> connected;
     try {
-      vision::VideoSource source(config_.source);
+      vision::VideoSource source(config_.source, {.stop = interruption_.get_token()});
       connected = Clock::now();
       if (play(source) && !config_.loop) {
         const Lock lock(mutex_);
@@ -60,14 +60,20 @@ void Camera::capture() {
 // Returns true at the end of a file, and false once the camera is closed.
 bool Camera::play(vision::VideoSource& source) {
   const bool is_file = source.kind() == vision::SourceKind::kFile;
-  const Clock::duration period = frame_period(source.frames_per_second());
+  Clock::duration period = frame_period(source.frames_per_second());
   Clock::time_point due;
+  Clock::time_point previous = Clock::now();
   bool has_frames = false;
   while (source.advance()) {
     if (!sleep_until(due)) return false;
     const Clock::time_point now = Clock::now();
-    // A file catches up after a short hold-up, but does not race through what a long one has missed.
-    if (is_file) due = (now - due > 1s ? now : due) + period;
+    if (is_file) {
+      // It catches up after a short hold-up, but does not race through what a long one has missed.
+      due = (now - due > 1s ? now : due) + period;
+    } else {
+      // Live sources declare no rate, or one that they do not keep.
+      period += (now - std::exchange(previous, now) - period) / 8;
+    }
     if (!std::exchange(has_frames, true)) report_running();
     accept_frame(source, now, period);
   }
@@ -193,6 +199,7 @@ void Camera::close(const std::exception_ptr& reason) {
     newest_.reset();
     end_subscriptions(reason);
   }
+  interruption_.request_stop();
   closing_.notify_all();
   report_first_attempt(std::make_exception_ptr(
       Unavailable(fmt::format("camera {} was closed before its first frame", quote(config_.name)))));

@@ -22,7 +22,7 @@ class Camera : public std::enable_shared_from_this<Camera> {
   Camera(CameraConfig config, std::shared_ptr<const ServedModel> model, Scheduler& scheduler,
          Clock::duration frame_time_limit, FirstAttempt first_attempt);
 
-  // The body of the camera's thread. It returns after close(), which it notices only between reads of the source.
+  // The body of the camera's thread. It returns after close(), once a read of a V4L2 device has.
   void capture();
 
   // Never waits for the source. Watchers' streams end with `reason`, or normally if that is null.
@@ -65,6 +65,7 @@ class Camera : public std::enable_shared_from_this<Camera> {
 
   mutable std::mutex mutex_;
   std::condition_variable closing_;
+  std::stop_source interruption_;
   bool closed_ = false;
   FirstAttempt first_attempt_;
   CameraStatus status_;

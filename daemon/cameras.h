@@ -30,7 +30,7 @@ class Cameras {
   std::shared_ptr<Camera> find(std::string_view name) const;
   std::vector<CameraStatus> list() const;
 
-  // Closes every camera. Returns false if some thread is still inside a read of a source that has frozen; the
+  // Closes every camera. Returns false if some thread is still inside a read of a device that has frozen; the
   // destructor would wait for that read to time out.
   bool stop();
 

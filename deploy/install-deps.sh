@@ -23,6 +23,7 @@ want() {
     build)
       packages+=(ca-certificates ccache cmake curl g++ make ninja-build pkg-config python3
         libboost1.81-dev libcli11-dev libcpuinfo-dev libexif-dev libfmt-dev libgrpc++-dev libhwy-dev libjpeg62-turbo-dev
+        libavcodec-dev libavformat-dev libswscale-dev
         libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopencv-videoio-dev
         libprotobuf-dev libspdlog-dev libsystemd-dev libtomlplusplus-dev libxrt-dev libxxhash-dev libzip-dev
         nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc uuid-dev) ;;

@@ -13,9 +13,11 @@ avocet_library(vision
 # Debian's OpenCVConfig.cmake and opencv4.pc come only with libopencv-dev, which brings every other OpenCV module too.
 if(NOT AVOCET_INFERENCE_ONLY)
   find_path(OPENCV_HEADERS opencv2/videoio.hpp PATH_SUFFIXES opencv4 REQUIRED)
+  pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
   avocet_module(media
-    SOURCES opencv/capture.cc opencv/drawing.cc opencv/module.cc
-    LIBRARIES avocet_base opencv_core opencv_imgcodecs opencv_imgproc opencv_videoio -Wl,--no-undefined)
+    SOURCES opencv/drawing.cc opencv/ffmpeg.cc opencv/module.cc opencv/v4l2.cc
+    LIBRARIES avocet_base opencv_core opencv_imgcodecs opencv_imgproc opencv_videoio PkgConfig::FFMPEG
+              -Wl,--no-undefined)
   target_include_directories(avocet_media SYSTEM PRIVATE ${OPENCV_HEADERS})
   add_dependencies(avocet_vision avocet_media)
 endif()

@@ -9,14 +9,12 @@
 namespace avocet::vision {
 namespace {
 
-// OpenCV takes these settings from the environment alone, which is safe to change only before any thread starts. Its
-// own and FFmpeg's messages are silenced because they quote URLs with their passwords.
+// OpenCV takes these settings from the environment alone, which is safe to change only before any thread starts.
 [[maybe_unused]] const bool kEnvironmentIsSet = [] {
   ::setenv("OPENCV_IO_MAX_IMAGE_PIXELS", std::to_string(kMaxImagePixels).c_str(), 1);
   ::setenv("OPENCV_IO_MAX_IMAGE_WIDTH", std::to_string(kMaxImageSide).c_str(), 1);
   ::setenv("OPENCV_IO_MAX_IMAGE_HEIGHT", std::to_string(kMaxImageSide).c_str(), 1);
   ::setenv("OPENCV_LOG_LEVEL", "SILENT", 0);
-  ::setenv("OPENCV_FFMPEG_LOGLEVEL", "-8", 0);
   return true;
 }();
 

@@ -33,7 +33,7 @@ class Media {
   virtual Bytes encode(const Image& image, const std::string& extension) const = 0;
   virtual void draw(const Image& canvas, const ImageResult& result) const = 0;
 
-  // Null if the source cannot be opened.
+  // Throws InvalidInput if the source cannot be opened.
   virtual std::unique_ptr<Capture> open(const std::string& source, SourceKind kind,
                                         const VideoOptions& options) const = 0;
 };

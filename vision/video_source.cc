@@ -25,7 +25,8 @@ void check_access(const fs::path& path, int mode, const char* hint) {
   if (::access(path.c_str(), mode) != 0) throw InvalidInput(std::generic_category().message(errno), hint);
 }
 
-// What to give OpenCV. A file's path is made absolute, so that FFmpeg cannot take it for one of its protocols.
+// What to give the media module. A file's path is made absolute, so that FFmpeg cannot take it for one of its
+// protocols.
 std::string locate(const std::string& source, SourceKind kind) {
   if (source.empty() || source.find('\0') != std::string::npos) throw InvalidInput("that is no name of a video source");
   std::error_code ignored;
@@ -47,15 +48,6 @@ std::string locate(const std::string& source, SourceKind kind) {
   check_access(source, R_OK, "");
   if (!fs::is_regular_file(source, ignored)) throw InvalidInput("it is not a regular file");
   return fs::absolute(source);
-}
-
-InvalidInput open_failure(SourceKind kind, const VideoOptions& options) {
-  if (kind == SourceKind::kFile) return InvalidInput("it is not a video, or it is truncated or damaged");
-  if (kind == SourceKind::kDevice) {
-    return InvalidInput("it cannot capture video", "check that it is a camera and that no other program is using it");
-  }
-  return InvalidInput(fmt::format("it refused, or gave no video within {:g} s", options.open_timeout.count() / 1e3),
-                      "check the address, the path, the user name and the password");
 }
 
 }  // namespace
@@ -90,7 +82,6 @@ VideoSource::VideoSource(const std::string& source, const VideoOptions& options)
   with_context("cannot open " + shown_, [&] {
     const std::string location = locate(source, kind_);
     capture_ = media().open(location, kind_, options);
-    if (!capture_) throw open_failure(kind_, options);
   });
 }
 

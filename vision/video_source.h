@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "vision/image.h"
@@ -25,6 +26,7 @@ std::string redact(std::string_view source);
 struct VideoOptions {
   std::chrono::milliseconds open_timeout{10'000};
   std::chrono::milliseconds read_timeout{5'000};
+  std::stop_token stop;  // makes a wait for a stream fail at once; a device's runs to its time-out
 };
 
 // For one thread at a time. Errors name the source in its redacted form.

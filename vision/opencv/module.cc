@@ -40,7 +40,7 @@ class OpenCv final : public Media {
 
   std::unique_ptr<Capture> open(const std::string& source, SourceKind kind,
                                 const VideoOptions& options) const override {
-    return open_capture(source, kind, options);
+    return kind == SourceKind::kDevice ? open_v4l2(source, options) : open_video(source, kind, options);
   }
 };
 
