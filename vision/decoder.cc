@@ -93,7 +93,9 @@ void complete_parameters(const DecoderKind& kind, Decoding& decoding) {
     names.push_back(parameter.name);
     if (parameter.fallback.empty() && !decoding.parameters.contains(parameter.name)) {
       throw Error(fmt::format("the decoder {} needs the parameter {}", kind.name, parameter.name),
-                  "give it under [decoding] in a --recipe file; docs/recipes.md has examples");
+                  fmt::format("give --parameter {}=VALUE, or put it under [decoding] in a --recipe file; "
+                              "docs/recipes.md says what it means",
+                              parameter.name));
     }
     check_parameter(parameter, decoding.parameters.try_emplace(parameter.name, parameter.fallback).first->second);
   }
@@ -203,6 +205,7 @@ Decoder::Decoder(const Recipe& recipe, const Graph& graph)
   decoding_.decoder = kind_->name;
   complete_parameters(*kind_, decoding_);
   std::vector<std::string> all;
+  all.reserve(graph.outputs.size());
   for (const Port& port : graph.outputs) all.push_back(port.name);
   names_ = decoding_.outputs.empty() ? all : decoding_.outputs;
   require(!names_.empty(), "the model has no outputs");
@@ -211,25 +214,31 @@ Decoder::Decoder(const Recipe& recipe, const Graph& graph)
   }
 }
 
+std::vector<NamedTensor> Decoder::select(std::span<const Tensor> outputs) const {
+  std::vector<NamedTensor> named;
+  named.reserve(ports_.size());
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    const Tensor& tensor = outputs[ports_[i]];
+    named.push_back({names_[i], kind_->task == Task::kRaw ? tensor : as_float(tensor)});
+  }
+  return named;
+}
+
+std::optional<int64_t> Decoder::count_classes(std::span<const Tensor> outputs, Size input) const {
+  return kind_->decode({.outputs = select(outputs), .decoding = decoding_, .size = input, .threshold = 1}).class_count;
+}
+
 ImageResult Decoder::decode(std::span<const Tensor> outputs, const Framing& framing,
                             std::optional<float> threshold) const {
   if (threshold && !(*threshold >= 0 && *threshold <= 1)) {
     throw InvalidInput(fmt::format("the threshold is {}, and must be from 0 to 1", *threshold));
   }
-  std::vector<NamedTensor> named;
-  for (size_t i = 0; i < ports_.size(); ++i) {
-    const Tensor& tensor = outputs[ports_[i]];
-    named.push_back({names_[i], kind_->task == Task::kRaw ? tensor : as_float(tensor)});
-  }
+  const std::vector<NamedTensor> named = select(outputs);
   DecoderInput input{.outputs = named, .decoding = decoding_, .size = framing.input};
   if (decoding_.parameters.contains("threshold")) {
     input.threshold = threshold.value_or(static_cast<float>(input.number("threshold")));
   }
-  auto [result, class_count] = kind_->decode(input);
-  if (class_count && !labels_.empty() && *class_count != std::ssize(labels_)) {
-    throw Error(fmt::format("the model has {} classes, but there are {} labels", *class_count, labels_.size()),
-                "give --labels a file with one line for each class, the background included if the model has one");
-  }
+  ImageResult result = kind_->decode(input).result;
   result.task = kind_->task;
   result.size = framing.source;
   if (!result.detections.empty()) {
@@ -238,7 +247,7 @@ ImageResult Decoder::decode(std::span<const Tensor> outputs, const Framing& fram
   }
   for (Class& found : result.classes) found.label = label_of(found.index);
   for (Detection& found : result.detections) found.label = label_of(found.index);
-  return std::move(result);
+  return result;
 }
 
 std::string Decoder::label_of(int64_t index) const {

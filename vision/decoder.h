@@ -22,10 +22,12 @@ class Decoder {
   // The recipe's, with every default written out.
   const Decoding& decoding() const { return decoding_; }
 
-  // `outputs` are in the graph's order. Throws if their shapes do not suit the decoder or the labels.
+  // For both, `outputs` are in the graph's order. Both throw if their shapes do not suit the decoder.
   ImageResult decode(std::span<const Tensor> outputs, const Framing& framing, std::optional<float> threshold) const;
+  std::optional<int64_t> count_classes(std::span<const Tensor> outputs, Size input) const;
 
  private:
+  std::vector<NamedTensor> select(std::span<const Tensor> outputs) const;
   std::string label_of(int64_t index) const;
 
   const DecoderKind* kind_;

@@ -40,9 +40,10 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
     if (!is_text(line)) {
       throw Error(fmt::format("{}: line {} is not UTF-8 text", path.string(), number), "save the file as UTF-8");
     }
-    if (!line.empty()) labels.emplace_back(line);
+    labels.emplace_back(line);
     text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
   }
+  while (!labels.empty() && labels.back().empty()) labels.pop_back();
   require(!labels.empty(), "{} has no labels", path.string());
   return labels;
 }

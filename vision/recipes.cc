@@ -48,7 +48,7 @@ ImageLayout layout_of(const Port& port, const Shape& shape) {
 void require_stated(const RecipeChanges& changes, bool is_gray) {
   std::vector<std::string_view> missing;
   if (!changes.color && !is_gray) missing.emplace_back("--color");
-  if (!changes.mean && !changes.std) missing.emplace_back("--mean and --std");
+  if (!changes.mean && !changes.std) missing.emplace_back("--mean, --std");
   if (!changes.resize) missing.emplace_back("--resize");
   if (missing.empty()) return;
   throw Error(
@@ -129,34 +129,57 @@ void change_decoding(Recipe& recipe, const RecipeChanges& changes, const Graph& 
   }
 }
 
-// Decodes outputs of the shapes that an image would give.
-void rehearse(const Graph& graph, const Preprocessor& preprocessor, const Decoder& decoder) {
-  // Odd multiples of the size's step, so that a model which needs a larger step fails here and not on some later photo.
-  const Preprocessing& recipe = preprocessor.recipe();
+// Its sides are odd multiples of the size's step, so that a model which needs a larger step fails on it.
+Size trial_picture(const Preprocessing& recipe) {
   const auto odd_multiple = [&](int64_t near) {
     return static_cast<int>((near / recipe.size_multiple | 1) * recipe.size_multiple);
   };
-  const Size source{odd_multiple(501), odd_multiple(373)};
-  const Framing framing = frame(recipe, source);
-  Graph sized;
-  try {
-    sized = specialise(graph, preprocessor.input_shapes(source), reference::evaluate);
-  } catch (const Error& error) {
-    throw Error(
-        fmt::format("the model cannot take an image of {}x{}: {}", framing.input.width, framing.input.height,
-                    error.what()),
-        "if its sides must be multiples of a number such as 32, give --size-multiple; or fix them with --shape");
+  return {odd_multiple(501), odd_multiple(373)};
+}
+
+// The graph for the trial picture. If `may_step_up`, the size's step is doubled until the model's shapes agree.
+Graph size_for_trial(const Graph& graph, Preprocessing& recipe, bool may_step_up) {
+  constexpr int64_t kLargestStep = 128;
+  for (;; recipe.size_multiple *= 2) {
+    const std::vector<Shape> shapes = Preprocessor(recipe, graph).input_shapes(trial_picture(recipe));
+    try {
+      return specialise(graph, shapes, reference::evaluate);
+    } catch (const Error& error) {
+      if (may_step_up && 2 * recipe.size_multiple <= std::min(kLargestStep, recipe.max_side)) continue;
+      const Size tried = frame(recipe, trial_picture(recipe)).input;
+      throw Error(fmt::format("the model cannot take an image of {}x{}: {}", tried.width, tried.height, error.what()),
+                  "give its input's size with --shape, or what its sides must be multiples of with --size-multiple");
+    }
   }
+}
+
+// Zeros in the outputs' shapes, with one row where their number depends on the image. Nothing if more than that does.
+std::optional<std::vector<Tensor>> blank_outputs(const Graph& sized, const Decoder& decoder) {
   std::vector<Tensor> outputs;
   for (const Port& port : sized.outputs) {
     TensorType type = sized.type(port.value);
-    // Only a count of rows is known to be harmless to make up.
-    if (type.rank() > 0 && type.shape.back() == kOpen) return;
-    if (!is_static(type.shape) && decoder.decoding().decoder != "rows") return;
+    if (!is_static(type.shape) && (decoder.decoding().decoder != "rows" || type.shape.back() == kOpen)) {
+      return std::nullopt;
+    }
     std::ranges::replace(type.shape, kOpen, int64_t{1});
     std::ranges::fill(outputs.emplace_back(std::move(type)).bytes().span(), std::byte{0});
   }
-  decoder.decode(outputs, framing, 1);
+  return outputs;
+}
+
+// An empty line among labels may be a stray or an unnamed class, and only the number of classes tells which.
+void fit_labels(std::vector<std::string>& labels, std::optional<int64_t> classes) {
+  const int64_t empty = std::ranges::count(labels, "");
+  if (labels.empty() || classes == std::ssize(labels) || (!classes && empty == 0)) return;
+  if (!classes) {
+    throw Error(fmt::format("line {} of the labels is empty", std::ranges::find(labels, "") - labels.begin() + 1),
+                "remove it, or name that class");
+  }
+  std::erase(labels, "");
+  if (classes != std::ssize(labels)) {
+    throw Error(fmt::format("the model has {} classes, but there are {} labels", *classes, labels.size()),
+                "give --labels a file with one line for each class, the background included if the model has one");
+  }
 }
 
 }  // namespace
@@ -164,7 +187,10 @@ void rehearse(const Graph& graph, const Preprocessor& preprocessor, const Decode
 Recipe resolve_recipe(Recipe recipe, const RecipeChanges& changes, const Graph& graph) {
   if (!recipe.preprocessing && !is_about_images(changes)) return recipe;
   recipe.preprocessing = resolve_preprocessing(recipe.preprocessing, changes, graph);
-  const Preprocessor preprocessor(*recipe.preprocessing, graph);
+  Preprocessing& preprocessing = *recipe.preprocessing;
+  const bool is_open = preprocessing.width == 0 || preprocessing.height == 0;
+  const Graph sized = size_for_trial(graph, preprocessing, is_open && !changes.size_multiple);
+
   change(recipe.labels, changes.labels);
   change_decoding(recipe, changes, graph);
   if (recipe.task == Task::kRaw && changes.labels && !changes.task) {
@@ -172,7 +198,9 @@ Recipe resolve_recipe(Recipe recipe, const RecipeChanges& changes, const Graph& 
   }
   const Decoder decoder(recipe, graph);
   recipe.decoding = decoder.decoding();
-  rehearse(graph, preprocessor, decoder);
+  const Size input = frame(preprocessing, trial_picture(preprocessing)).input;
+  const auto outputs = blank_outputs(sized, decoder);
+  fit_labels(recipe.labels, outputs ? decoder.count_classes(*outputs, input) : std::nullopt);
   return recipe;
 }
 

@@ -41,7 +41,7 @@ RecipeChanges read_recipe_file(const std::filesystem::path& path);
 // In the form that read_recipe_file() reads, but with the labels only counted.
 std::string to_toml(const Recipe& recipe);
 
-// One label for each line, in UTF-8.
+// One label for each line, in UTF-8. Empty lines stay, but for those at the end.
 std::vector<std::string> read_labels(const std::filesystem::path& path);
 
 }  // namespace avocet::vision

@@ -36,16 +36,31 @@ void read_option(const Arguments& arguments, std::string_view name, std::optiona
   if (arguments.has(name)) value = parse_option(name, [&] { return parse_enum<Enum>(arguments.text(name)); });
 }
 
-void read_option(const Arguments& arguments, std::string_view name, std::optional<std::vector<float>>& values) {
-  if (!arguments.has(name)) return;
-  std::string text = arguments.text(name);
+// Separated by commas.
+std::vector<double> parse_numbers(std::string_view option, std::string text) {
   std::erase(text, ' ');
-  values.emplace();
+  std::vector<double> numbers;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.size(), text.find(',', start));
-    values->push_back(static_cast<float>(parse_number(name, text.substr(start, end - start))));
+    numbers.push_back(parse_number(option, text.substr(start, end - start)));
     start = end + 1;
   }
+  return numbers;
+}
+
+void read_parameter(const std::string& text, Decoding& decoding) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) throw UsageError(fmt::format("--parameter takes NAME=VALUE, not {}", quote(text)));
+  const std::string value = text.substr(equals + 1);
+  decoding.parameters[text.substr(0, equals)] = value == "true" || value == "false"
+                                                    ? std::vector{value == "true" ? 1.0 : 0.0}
+                                                    : parse_numbers("--parameter", value);
+}
+
+void read_option(const Arguments& arguments, std::string_view name, std::optional<std::vector<float>>& values) {
+  if (!arguments.has(name)) return;
+  const std::vector<double> numbers = parse_numbers(name, arguments.text(name));
+  values.emplace(numbers.begin(), numbers.end());
   if (values->size() != 1 && values->size() != 3) {
     throw UsageError(fmt::format("{} takes one number or three, not {}", name, values->size()));
   }
@@ -62,6 +77,7 @@ vision::RecipeChanges recipe_changes(const Arguments& arguments) {
   read_option(arguments, "--align", changes.align);
   if (const auto multiple = arguments.integer("--size-multiple", 1, 1024)) changes.size_multiple = multiple;
   if (arguments.has("--decoder")) changes.decoding.decoder = arguments.text("--decoder");
+  for (const std::string& text : arguments.list("--parameter")) read_parameter(text, changes.decoding);
   if (arguments.has("--labels")) changes.labels = vision::read_labels(arguments.text("--labels"));
   if (changes.std && std::ranges::any_of(*changes.std, [](float value) { return value > 0 && value < 1; })) {
     print_note("mean and std apply to pixels from 0 to 255; if yours are for pixels from 0 to 1, multiply them by 255");
@@ -142,11 +158,12 @@ std::vector<Option> model_options(std::vector<Option> own) {
       {"--task", "TASK", "classify, detect, embed or raw"},
       {"--color", "ORDER", "rgb, bgr or gray"},
       {"--mean", "A,B,C", "Subtracted from pixels of 0 to 255"},
-      {"--std", "A,B,C", "Then divided into them"},
+      {"--std", "A,B,C", "What the difference is divided by"},
       {"--resize", "MODE", "stretch, letterbox or center-crop"},
       {"--align", "PLACE", "Where a letterboxed image goes: center (the default) or top-left"},
       {"--size-multiple", "N", "What the sides must be multiples of, if the model takes any size"},
       {"--decoder", "NAME", "For detect: yolo, yolov8, yolox, yunet, boxes, ssd or rows"},
+      {"--parameter", "NAME=VALUE", "One of the decoder's, such as iou=0.6 or background=0", false, true},
       {"--labels", "FILE", "The classes' names, one on each line"}};
   own.insert(own.end(), shared.begin(), shared.end());
   return own;

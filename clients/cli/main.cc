@@ -84,6 +84,8 @@ int run(int argc, char** argv) {
 }  // namespace avocet::cli
 
 int main(int argc, char** argv) {
+  // Our own messages do not use this stream. OpenCV does, for every damaged image, whatever its log level.
+  std::cerr.setstate(std::ios::badbit);
   try {
     return avocet::cli::run(argc, argv);
   } catch (const std::exception& error) {

@@ -88,7 +88,7 @@ DType parse_type(std::string_view text) {
   const std::string_view code = text.size() > 4 && text[0] == '\'' && text[4] == '\'' ? text.substr(2, 2) : "";
   const auto* found = std::ranges::find(kTypeCodes, code);
   if (found == kTypeCodes.end()) {
-    throw Error(fmt::format("its element type {} is not supported", quote(text.substr(0, text.find(',')))),
+    throw Error(fmt::format("its element type {} is not supported", text.substr(0, text.find(','))),
                 fmt::format("use astype() to make it one of {}", fmt::join(enum_names<DType>(), ", ")));
   }
   return static_cast<DType>(found - kTypeCodes.begin());

@@ -42,11 +42,12 @@ class Painter {
   }
 
   // On a plate whose lower left corner is at `corner`, or as near as the canvas allows. Returns the plate's height.
-  int caption(const std::string& label, float score, int64_t index, cv::Point corner) {
+  int caption(const std::string& label, float score, int64_t index, cv::Point corner, bool small) {
     const std::string text = fmt::format("{:.40} {:.2f}", label, score);
-    const double font_scale = 0.5 * unit_;
-    const int thickness = cvRound(unit_);
-    const int margin = cvRound(3 * unit_);
+    const double unit = small ? 0.65 * unit_ : unit_;
+    const double font_scale = 0.5 * unit;
+    const int thickness = cvRound(unit);
+    const int margin = cvRound(3 * unit);
     int descent = 0;
     const cv::Size extent = cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, font_scale, thickness, &descent);
     const cv::Size plate(extent.width + 2 * margin, extent.height + descent + margin);
@@ -58,9 +59,16 @@ class Painter {
     return plate.height;
   }
 
-  cv::Point place(float x, float y) const { return {cvRound(x * scale_x_), cvRound(y * scale_y_)}; }
+  // Small boxes come in crowds, which captions of the full size would hide.
+  void caption(const Detection& detection) {
+    const Box& box = detection.box;
+    caption(detection.label, detection.score, detection.index, place(box.x1, box.y1),
+            (box.x2 - box.x1) * scale_x_ < 50 * unit_);
+  }
 
  private:
+  cv::Point place(float x, float y) const { return {cvRound(x * scale_x_), cvRound(y * scale_y_)}; }
+
   cv::Mat canvas_;
   double scale_x_;
   double scale_y_;
@@ -74,12 +82,11 @@ void draw(cv::Mat canvas, const ImageResult& result) {
   // The best are drawn last, and captions after every outline, so that they stay readable.
   const auto& detections = result.detections;
   for (auto it = detections.rbegin(); it != detections.rend(); ++it) painter.outline(*it);
-  for (auto it = detections.rbegin(); it != detections.rend(); ++it) {
-    painter.caption(it->label, it->score, it->index, painter.place(it->box.x1, it->box.y1));
-  }
+  for (auto it = detections.rbegin(); it != detections.rend(); ++it) painter.caption(*it);
   int line = 0;
   int height = 0;
-  for (const Class& found : result.classes) height = painter.caption(found.label, found.score, 0, {0, ++line * height});
+  for (const Class& found : result.classes)
+    height = painter.caption(found.label, found.score, 0, {0, ++line * height}, false);
 }
 
 }  // namespace avocet::vision::opencv
