@@ -6,14 +6,13 @@
 #include <jpeglib.h>
 #include <jerror.h>
 // clang-format on
-#include <libexif/exif-data.h>
 
 #include <array>
 #include <csetjmp>
-#include <cstring>
 #include <vector>
 
 #include "base/error.h"
+#include "vision/orientation.h"
 
 namespace avocet::vision {
 namespace {
@@ -22,63 +21,12 @@ namespace {
 constexpr int kMaxScans = 100;
 constexpr int kExifMarker = JPEG_APP0 + 1;
 
-// How to read the stored pixels to get an upright image.
-struct Orientation {
-  bool transposed = false;
-  bool reversed_x = false;  // along the stored axes
-  bool reversed_y = false;
-
-  Size apply(Size size) const { return transposed ? Size{size.height, size.width} : size; }
-};
-
-// For the EXIF values 1 to 8.
-constexpr std::array<Orientation, 8> kOrientations{{{false, false, false},
-                                                    {false, true, false},
-                                                    {false, true, true},
-                                                    {false, false, true},
-                                                    {true, false, false},
-                                                    {true, false, true},
-                                                    {true, true, true},
-                                                    {true, true, false}}};
-
-Orientation read_orientation(jpeg_saved_marker_ptr marker) {
+Orientation find_orientation(jpeg_saved_marker_ptr marker) {
   for (; marker != nullptr; marker = marker->next) {
-    if (!std::string_view(reinterpret_cast<const char*>(marker->data), marker->data_length).starts_with("Exif")) {
-      continue;
-    }
-    const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
-        exif_data_new_from_data(marker->data, marker->data_length), exif_data_unref);
-    const ExifEntry* entry = exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
-    if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < sizeof(ExifShort)) break;
-    const size_t value = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
-    if (value >= 1 && value <= kOrientations.size()) return kOrientations[value - 1];
-    break;
+    const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (data.starts_with(kExifSignature)) return read_orientation(data);
   }
   return {};
-}
-
-Image turn_upright(Image stored, Orientation orientation) {
-  if (!orientation.transposed && !orientation.reversed_x && !orientation.reversed_y) return stored;
-  const auto [width, height] = stored.size();
-  const uint8_t* origin =
-      stored.row(orientation.reversed_y ? height - 1 : 0) + (orientation.reversed_x ? width - 1 : 0) * Image::kChannels;
-  ptrdiff_t step_x = orientation.reversed_x ? -Image::kChannels : Image::kChannels;
-  ptrdiff_t step_y = static_cast<ptrdiff_t>(stored.row_bytes()) * (orientation.reversed_y ? -1 : 1);
-  if (orientation.transposed) std::swap(step_x, step_y);
-
-  // In strips, so that the stored rows which a strip reads stay in the cache.
-  constexpr int kStrip = 64;
-  Image upright(orientation.apply(stored.size()));
-  const Size size = upright.size();
-  for (int left = 0; left < size.width; left += kStrip) {
-    for (int y = 0; y < size.height; ++y) {
-      uint8_t* row = upright.row(y);
-      for (int x = left; x < std::min(left + kStrip, size.width); ++x) {
-        std::memcpy(row + x * Image::kChannels, origin + y * step_y + x * step_x, Image::kChannels);
-      }
-    }
-  }
-  return upright;
 }
 
 // CMYK files store each ink inverted, as Adobe's programs do.
@@ -151,7 +99,7 @@ Image decode_jpeg(const Bytes& file, const Reduction& reduction) {
     jpeg_save_markers(&info, kExifMarker, 0xFFFF);
     jpeg_read_header(&info, TRUE);
   });
-  const Orientation orientation = read_orientation(info.marker_list);
+  const Orientation orientation = find_orientation(info.marker_list);
   const Size source = orientation.apply({static_cast<int>(info.image_width), static_cast<int>(info.image_height)});
   check_image_size(source);
 

@@ -65,8 +65,8 @@ TEST(Resample, FineStripesBecomeGreyAndFlatAreasKeepTheirValue) {
   const Image stripes =
       resized(painted({901, 601}, [](int x, int y, int c) { return (c == 0 ? x : y) % 2 * 255; }), {100, 67});
   for (const std::byte value : stripes.pixels().span()) ASSERT_NEAR(static_cast<int>(value), 127.5, 8);
-  const Image flat = resized(painted({4000, 30}, [](int, int, int c) { return c * 255 / 2; }), {9, 41});
-  for (int x = 0; x < 9; ++x) EXPECT_THAT(pixel(flat, x, 20), ElementsAre(0, 127, 255));
+  const Image flat = resized(painted({4000, 30}, [](int, int, int c) { return c * 255 / 2; }), {50, 41});
+  for (int x = 0; x < 50; ++x) EXPECT_THAT(pixel(flat, x, 20), ElementsAre(0, 127, 255));
 }
 
 TEST(Preprocessor, GivesTheSameBytesOnEveryProcessorAndInstructionSet) {
