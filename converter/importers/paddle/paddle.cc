@@ -132,7 +132,7 @@ Tensor read_parameter(WeightReader& reader, const file::Variable& variable) {
   if (type.dtype != declared.dtype || !compatible(type.shape, declared.shape)) {
     reader.mismatch(fmt::format("{} is {}, not {}", quote(variable.name()), to_string(type), to_string(declared)));
   }
-  const Tensor tensor = reader.take(type);
+  Tensor tensor = reader.take(type);
   if (type.dtype != DType::kBool) return tensor;
   return Tensor::from_integers(type, Tensor({DType::kUint8, type.shape}, tensor.bytes()).to_integers());
 }
