@@ -2,7 +2,7 @@ find_path(HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
 
 avocet_library(cpu
   SOURCES chain.cc convolution.cc cpu_driver.cc depthwise.cc elementwise.cc movement.cc output_stage.cc plan.cc product.cc
-          rearrangement.cc reduction.cc
+          rearrangement.cc reduction.cc winograd.cc
   PUBLIC avocet_driver
   PRIVATE avocet_reference)
 
@@ -20,7 +20,7 @@ function(avocet_cpu_kernels set highway_target)
 endfunction()
 
 set(matrix_kernels depthwise.cc matrix.cc)
-set(all_kernels ${matrix_kernels} map.cc movement.cc reduction.cc)
+set(all_kernels ${matrix_kernels} map.cc movement.cc reduction.cc winograd.cc)
 avocet_cpu_kernels(portable HWY_SCALAR ${all_kernels})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   avocet_cpu_kernels(avx2 HWY_AVX2 ${all_kernels})

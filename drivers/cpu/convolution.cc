@@ -13,10 +13,6 @@ namespace {
 
 constexpr int64_t kMostPhases = 1024;
 
-// With fewer tasks than this for each thread, a block's columns are shared out too.
-constexpr int64_t kTasksPerThread = 4;
-constexpr int64_t kLeastTaskWork = 1 << 18;
-
 // Where a convolution's output pixels lie in a larger result.
 struct Scatter {
   int64_t origin = 0;
@@ -66,37 +62,29 @@ class MatrixConvolution : public Convolution {
       int32_t& bias = reinterpret_cast<int32_t*>(bias_.data())[o];
       bias = without_offset(arithmetic_, bias, filter.weights.elements<int8_t>().subspan(o * depth_, depth_));
     }
-    if (shop.threads > 1) {
-      const int64_t wanted = ceil_div(shop.threads * kTasksPerThread, blocks() * groups_);
-      const int64_t worthwhile = block_rows_ * depth_ * group_outputs_ / kLeastTaskWork;
-      shares_ = std::max<int64_t>(std::min({wanted, worthwhile, ceil_div(group_outputs_, kBlockColumns)}), 1);
-    }
+    shares_ = column_shares(shop.threads, blocks() * groups_, group_outputs_, block_rows_ * depth_);
   }
 
   Needs needs() const override {
-    return {.scratch = kAlignment + sums_bytes() + (in_place_ ? 0 : block_rows_ * row_bytes_),
+    return {.scratch = kBlockHeaderBytes + sums_bytes() + (in_place_ ? 0 : block_rows_ * row_bytes_),
             .weights = packed_->size() + bias_.size()};
   }
 
   void run(const Frame& frame) const override {
     const View in = whole_input(frame);
     const View out = whole_output(frame);
-    const int64_t column_blocks = ceil_div(group_outputs_, kBlockColumns);
     const int64_t stretch_blocks = ceil_div(stretch_, block_rows_);
-    // A thread's scratch starts with the number of the block that it holds, which its next task may need again.
-    const auto held = [&](int thread) -> int64_t& { return *reinterpret_cast<int64_t*>(frame.scratch(thread)); };
-    for (int thread = 0; thread < frame.pool.size(); ++thread) held(thread) = -1;
-    frame.pool.parallel_for(blocks() * groups_ * shares_, [&](int64_t task, int thread) {
-      const int64_t block = task / shares_ / groups_;
-      const int64_t into_stretch = block % stretch_blocks * block_rows_;
-      const Block rows{block / stretch_blocks * stretch_ + into_stretch, std::min(block_rows_, stretch_ - into_stretch),
-                       task / shares_ % groups_, frame.scratch(thread)};
-      if (std::exchange(held(thread), task / shares_) != task / shares_) gather(in, rows);
-      const auto column = [&](int64_t share) {
-        return std::min(column_blocks * share / shares_ * kBlockColumns, group_outputs_);
-      };
-      multiply(frame, in, out, rows, column(task % shares_), column(task % shares_ + 1));
-    });
+    const auto block_at = [&](int64_t number, std::byte* scratch) {
+      const int64_t stretch = number / groups_ / stretch_blocks;
+      const int64_t pixel = number / groups_ % stretch_blocks * block_rows_;
+      return Block{stretch * stretch_ + pixel, std::min(block_rows_, stretch_ - pixel), number % groups_, scratch};
+    };
+    for_each_share(
+        frame, blocks() * groups_, shares_, group_outputs_,
+        [&](int64_t block, std::byte* scratch) { gather(in, block_at(block, scratch)); },
+        [&](int64_t block, std::byte* scratch, int64_t first, int64_t end) {
+          multiply(frame, in, out, block_at(block, scratch), first, end);
+        });
   }
 
   void run_lines(const Frame& frame, const View& in, const View& out, int64_t first, int64_t end,
@@ -125,7 +113,7 @@ class MatrixConvolution : public Convolution {
 
   int64_t blocks() const { return pixels_ / stretch_ * ceil_div(stretch_, block_rows_); }
   int64_t sums_bytes() const { return integer_ ? block_rows_ * kSumsStride : 0; }
-  static std::byte* sums_of(const Block& block) { return block.scratch + kAlignment; }
+  static std::byte* sums_of(const Block& block) { return block.scratch; }
   std::byte* rows_of(const Block& block) const { return sums_of(block) + sums_bytes(); }
 
   int64_t input_offset(int64_t pixel, int64_t group) const {
@@ -268,7 +256,7 @@ class MatrixConvolution : public Convolution {
   int64_t row_bytes_;
   int64_t stretch_;  // pixels that lie at even steps in the result; no block spans two stretches
   int64_t block_rows_;
-  int64_t shares_ = 1;  // of a block's columns
+  int64_t shares_;  // of a block's columns
   OutputStage stage_;
   std::vector<std::byte> padding_run_;
   Bytes bias_;

@@ -23,9 +23,6 @@ class Convolution : public Step {
   virtual void run_lines(const Frame& frame, const View& in, const View& out, int64_t first, int64_t end,
                          std::byte* scratch) const = 0;
 
-  // The number of lines that it prefers to start at a multiple of, in each image.
-  virtual int64_t line_multiple() const { return 1; }
-
   const WindowGeometry& geometry() const { return geometry_; }
   int64_t output_line_bytes() const { return geometry_.axes[2].output * outputs_ * element_bytes_; }
   View whole_input(const Frame& frame) const { return whole(frame.values[input_], input_bytes_); }
@@ -60,7 +57,7 @@ ConvolutionPointer make_convolution(const Workshop& shop, const Layer& layer);
 
 // Null unless the Conv is of the kind.
 ConvolutionPointer make_depthwise(const Workshop& shop, const Layer& layer);
-ConvolutionPointer make_winograd(const Workshop& shop, const Layer& layer);
+StepPointer make_winograd(const Workshop& shop, const Layer& layer);
 
 StepPointer make_transposed_convolution(const Workshop& shop, const Layer& layer);
 

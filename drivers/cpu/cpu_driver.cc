@@ -14,6 +14,8 @@ struct Choice {
   Kernels kernels;
 };
 
+#define AVOCET_KERNELS(matrix, set) {matrix::kMatrix, set::kMap, set::kReduction, set::kMovement, set::kWinograd}
+
 // Fastest first.
 std::vector<Choice> choices() {
   std::vector<Choice> found;
@@ -22,18 +24,16 @@ std::vector<Choice> choices() {
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   if (has_avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-    found.push_back({InstructionSet::kAvx512, {avx512::kMatrix, avx512::kMap, avx512::kReduction, avx512::kMovement}});
+    found.push_back({InstructionSet::kAvx512, AVOCET_KERNELS(avx512, avx512)});
   }
-  if (has_avx2)
-    found.push_back({InstructionSet::kAvx2, {avx2::kMatrix, avx2::kMap, avx2::kReduction, avx2::kMovement}});
+  if (has_avx2) found.push_back({InstructionSet::kAvx2, AVOCET_KERNELS(avx2, avx2)});
 #elif defined(__aarch64__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
-    found.push_back({InstructionSet::kNeonDot, {neon_dot::kMatrix, neon::kMap, neon::kReduction, neon::kMovement}});
+    found.push_back({InstructionSet::kNeonDot, AVOCET_KERNELS(neon_dot, neon)});
   }
-  found.push_back({InstructionSet::kNeon, {neon::kMatrix, neon::kMap, neon::kReduction, neon::kMovement}});
+  found.push_back({InstructionSet::kNeon, AVOCET_KERNELS(neon, neon)});
 #endif
-  found.push_back(
-      {InstructionSet::kPortable, {portable::kMatrix, portable::kMap, portable::kReduction, portable::kMovement}});
+  found.push_back({InstructionSet::kPortable, AVOCET_KERNELS(portable, portable)});
   return found;
 }
 

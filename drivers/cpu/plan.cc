@@ -98,6 +98,8 @@ class Planner {
     if (layer.head().as<ConvTranspose>() != nullptr) {
       return groups_.push_back({.nodes = layer.nodes, .step = make_transposed_convolution(shop_, layer)});
     }
+    if (StepPointer step = make_winograd(shop_, layer))
+      return groups_.push_back({.nodes = layer.nodes, .step = std::move(step)});
     ConvolutionPointer convolution = make_convolution(shop_, layer);
     Group group;
     if (const auto before = chains_.find(layer.input()); before != chains_.end() &&

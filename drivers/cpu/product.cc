@@ -163,6 +163,13 @@ int64_t block_rows(const Arithmetic& arithmetic, int64_t rows, int64_t row_bytes
   return std::min(rows, round_up(even_piece(rows, most), arithmetic.tile_rows));
 }
 
+int64_t column_shares(int threads, int64_t blocks, int64_t columns, int64_t column_work) {
+  constexpr int64_t kTasksPerThread = 4;
+  constexpr int64_t kLeastTaskWork = 1 << 18;
+  const int64_t wanted = threads == 1 ? 1 : ceil_div(threads * kTasksPerThread, blocks);
+  return std::min({wanted, columns * column_work / kLeastTaskWork + 1, ceil_div(columns, kBlockColumns)});
+}
+
 StepPointer make_matmul(const Workshop& shop, const Node& node) {
   if (node.as<MatMul>() == nullptr || shop.graph.type(node.outputs[0]).dtype != DType::kFloat32) return nullptr;
   return std::make_unique<MatMulStep>(shop, node);

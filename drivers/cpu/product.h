@@ -1,6 +1,8 @@
 // Packing and blocking, shared by all that multiplies matrices.
 #pragma once
 
+#include <utility>
+
 #include "drivers/cpu/step.h"
 
 namespace avocet::cpu {
@@ -42,5 +44,29 @@ class Panels {
 
 // How many left-hand rows of this size to multiply at a time.
 int64_t block_rows(const Arithmetic& arithmetic, int64_t rows, int64_t row_bytes);
+
+// With too few blocks to keep the threads busy, each block's columns are cut into this many shares. `column_work` is
+// the multiply-adds of one column of one block.
+int64_t column_shares(int threads, int64_t blocks, int64_t columns, int64_t column_work);
+
+inline constexpr size_t kBlockHeaderBytes = kAlignment;
+
+// Calls compute(block, memory, first column, end column) for each share of each block. A thread calls prepare(block,
+// memory) first, unless its last share was of the same block. `memory` is its scratch, after kBlockHeaderBytes.
+template <typename Prepare, typename Compute>
+void for_each_share(const Frame& frame, int64_t blocks, int64_t shares, int64_t columns, const Prepare& prepare,
+                    const Compute& compute) {
+  const auto prepared = [&](int thread) -> int64_t& { return *reinterpret_cast<int64_t*>(frame.scratch(thread)); };
+  const auto start = [&](int64_t share) {
+    return std::min(ceil_div(columns, kBlockColumns) * share / shares * kBlockColumns, columns);
+  };
+  for (int thread = 0; thread < frame.pool.size(); ++thread) prepared(thread) = -1;
+  frame.pool.parallel_for(blocks * shares, [&](int64_t task, int thread) {
+    const int64_t block = task / shares;
+    std::byte* memory = frame.scratch(thread) + kBlockHeaderBytes;
+    if (std::exchange(prepared(thread), block) != block) prepare(block, memory);
+    compute(block, memory, start(task % shares), start(task % shares + 1));
+  });
+}
 
 }  // namespace avocet::cpu

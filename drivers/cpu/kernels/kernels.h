@@ -242,11 +242,45 @@ struct MovementKernels {
   void (*shuffle)(const RowShuffle&);
 };
 
+// Takes one tile of the input to the points of Winograd's convolution.
+struct WinogradInput {
+  int64_t channels;
+  std::array<const float*, 36> pixels;  // row by row
+  float* out;                           // with room for whole vectors
+  int64_t point_stride;
+};
+
+// Takes the products at those points to one tile of the result, or to as much of it as exists.
+struct WinogradOutput {
+  int64_t channels;
+  int64_t height;
+  int64_t width;
+  const float* in;
+  int64_t point_stride;
+  const float* bias;
+  std::byte* out;
+  int64_t line_stride;
+  int64_t pixel_stride;
+  const std::byte* residual;  // these two as in a PanelProduct
+  const Bounds* bounds;
+};
+
+// For tiles of 2, at the points 0, 1, -1 and infinity; and of 4, at 0, kNear, -kNear, kFar, -kFar and infinity. Those
+// lose fewer bits than the usual 1 and 2, and their powers are exact.
+struct WinogradKernels {
+  static constexpr float kNear = 0.625F;
+  static constexpr float kFar = 1.5F;
+
+  std::array<void (*)(const WinogradInput&), 2> input;
+  std::array<void (*)(const WinogradOutput&), 2> output;
+};
+
 struct Kernels {
   const MatrixKernels& matrix;
   const MapKernels& map;
   const ReductionKernels& reduction;
   const MovementKernels& movement;
+  const WinogradKernels& winograd;
 };
 
 // Each set defines these in a namespace of its own. neon_dot has only the first.
@@ -256,6 +290,7 @@ struct Kernels {
   extern const MapKernels kMap;             \
   extern const ReductionKernels kReduction; \
   extern const MovementKernels kMovement;   \
+  extern const WinogradKernels kWinograd;   \
   }
 AVOCET_DECLARE_KERNELS(avx512)
 AVOCET_DECLARE_KERNELS(avx2)

@@ -167,6 +167,21 @@ TEST_F(CpuProductTest, LargestProductsDoNotSaturate) {
   }
 }
 
+TEST_F(CpuProductTest, WinogradCoversEveryEdgeOfItsTiles) {
+  for (int i = 0; i < 32; ++i) {
+    const int64_t least = i % 2 == 0 ? 9 : 23;  // for tiles of 2 and of 4
+    const ValueId x = floats({i % 5 == 0 ? 2 : 1, least + i / 2 % 4, least + i / 8, random_.pick({12, 16, 21})});
+    const int64_t outputs = i < 4 ? 131 : random_.pick({12, 16, 19});
+    ValueId y = random_.conv(b_, x, outputs, Window::of({3, 3}, 1, i % 3));
+    if (random_.chance(0.5)) y = b_.add(Binary{BinaryKind::kAdd}, {y, floats(b_.shape(y))});
+    if (random_.chance(0.5)) y = b_.add(Clamp{-1, 2}, {y});
+    if (random_.chance(0.5)) y = b_.add(Binary{BinaryKind::kMul}, {y, floats(b_.shape(y))});
+    check({y});
+  }
+  check({random_.conv(b_, floats({1, 24, 24, 400}), 12, Window::of({3, 3}, 1, 1))});
+  EXPECT_EQ(digest(), "61b83ac5087a9174");
+}
+
 TEST_F(CpuProductTest, TransposedConvolutionTakesAnyWindowAndGroups) {
   for (int i = 0; i < 100; ++i) {
     const int64_t groups = random_.pick({1, 1, 2});
