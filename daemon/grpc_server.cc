@@ -132,7 +132,9 @@ class InferenceService final : public oip::GRPCInferenceService::CallbackService
                     oip::ModelInferResponse* response) override {
     return answer_later(context, [&](const auto& finish) {
       auto found = service_.models().find(request->model_name(), request->model_version());
-      auto work = [context, request, response, inputs = read_inputs(found->graph(), *request),
+      std::vector<Tensor> tensors = read_inputs(found->graph(), *request);
+      const bool quick = found->is_quick(tensors);
+      auto work = [context, request, response, inputs = std::move(tensors),
                    requested = requested_outputs(found->graph(), *request)](const ServedModel& model,
                                                                             Deadline deadline) {
         check_wanted(*context);
@@ -145,7 +147,8 @@ class InferenceService final : public oip::GRPCInferenceService::CallbackService
         if (result.fpga_cycles > 0) parameters["fpga_cycles"].set_int64_param(result.fpga_cycles);
         if (!result.fault.empty()) parameters["fault"].set_string_param(proto::valid_text(result.fault));
       };
-      service_.submit(std::move(found), {deadline_of(*context), request->ByteSizeLong(), std::move(work), finish});
+      service_.submit(std::move(found),
+                      {deadline_of(*context), request->ByteSizeLong(), std::move(work), finish, quick});
     });
   }
 

@@ -1,5 +1,8 @@
 #include "daemon/served_model.h"
 
+#include <algorithm>
+#include <boost/container_hash/hash.hpp>
+
 #include "base/files.h"
 #include "daemon/log.h"
 
@@ -8,6 +11,15 @@ namespace {
 
 // An accelerator that has failed for good fails every run, which must not fill the disk with log.
 constexpr std::chrono::seconds kFaultLogInterval{10};
+
+constexpr std::chrono::microseconds kQuickRun{100};
+
+// Never zero.
+size_t hash_of_shapes(std::span<const Tensor> tensors) {
+  size_t hash = 0;
+  for (const Tensor& tensor : tensors) boost::hash_combine(hash, tensor.shape());
+  return hash | 1;
+}
 
 // Plans now if the shapes are known, so that the first request does not wait and a model that cannot run is not ready.
 std::optional<PlanSummary> plan_ahead(const vision::ImageModel& model) {
@@ -30,6 +42,7 @@ ServedModel::ServedModel(std::string name, std::string version, const std::files
     : name_(std::move(name)),
       version_(std::move(version)),
       model_(parse_model(read_file(file)), std::move(device)),
+      has_control_flow_(std::ranges::any_of(graph().nodes, [](const Node& node) { return !node.regions.empty(); })),
       status_{.name = name_, .version = version_, .task = model_.recipe().task, .quantized = is_quantized(graph())} {
   if (const auto plan = plan_ahead(model_)) status_.fpga_mac_share = plan->fpga_mac_share;
   if (!status_.quantized) status_.note = "a float model cannot use the FPGA; convert it with --calibrate";
@@ -70,8 +83,15 @@ auto ServedModel::counted(const Run& run) const {
   return result;
 }
 
+bool ServedModel::is_quick(std::span<const Tensor> inputs) const { return quick_shapes_ == hash_of_shapes(inputs); }
+
 RunResult ServedModel::run(std::span<const Tensor> inputs, Deadline deadline) const {
-  return counted([&] { return model_.session().run(inputs, {.deadline = deadline, .fail_over = true}); });
+  const Clock::time_point start = Clock::now();
+  RunResult result = counted([&] { return model_.session().run(inputs, {.deadline = deadline, .fail_over = true}); });
+  // A loop or the accelerator may take any time on the next run, however quick this one was.
+  const bool is_steady = !has_control_flow_ && result.fpga_cycles == 0 && result.fault.empty();
+  quick_shapes_ = is_steady && Clock::now() - start < kQuickRun ? hash_of_shapes(inputs) : 0;
+  return result;
 }
 
 vision::ImageResult ServedModel::run(const vision::Image& image, std::optional<float> threshold,

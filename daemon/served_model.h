@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 
 #include "vision/image_model.h"
@@ -35,6 +36,9 @@ class ServedModel {
   // Throws InvalidInput unless the model takes images and the threshold is from 0 to 1.
   void check_image_request(std::optional<float> threshold) const;
 
+  // True if the last run on tensors had these shapes, and took about as long as waking another thread would.
+  bool is_quick(std::span<const Tensor> inputs) const;
+
   RunResult run(std::span<const Tensor> inputs, Deadline deadline) const;
   vision::ImageResult run(const vision::Image& image, std::optional<float> threshold, Deadline deadline) const;
   vision::Image decode(const Bytes& file) const { return model_.decode(file); }
@@ -48,6 +52,8 @@ class ServedModel {
   const std::string name_;
   const std::string version_;
   const vision::ImageModel model_;
+  const bool has_control_flow_;
+  mutable std::atomic<size_t> quick_shapes_ = 0;  // a hash, or zero
 
   mutable std::mutex mutex_;
   mutable ModelStatus status_;

@@ -21,6 +21,10 @@ Service::Service(const Config& config, std::shared_ptr<const Device> device)
 
 void Service::submit(std::shared_ptr<const ServedModel> model, Request request) {
   const Deadline deadline = std::min(request.deadline, Clock::now() + request_time_);
+  if (request.quick && !stopping_) {
+    request.work(*model, deadline);
+    return request.done(nullptr);
+  }
   scheduler_.submit(
       {.lane = "model " + model->name(),
        .deadline = deadline,

@@ -19,6 +19,7 @@ struct Request {
   size_t bytes = 0;
   std::function<void(const ServedModel&, Deadline)> work;
   std::function<void(std::exception_ptr)> done;  // as a Job's
+  bool quick = false;                            // run it on the caller's thread, since queueing would cost more
 };
 
 // All methods may be called from any thread.
@@ -30,7 +31,8 @@ class Service {
   const Repository& models() const { return models_; }
   Cameras& cameras() { return cameras_; }
 
-  // Either throws, as Scheduler::submit does, or calls `done` when the request has run or failed.
+  // Either throws, as Scheduler::submit or a quick request's `work` does, or calls `done` when the request has run or
+  // failed.
   void submit(std::shared_ptr<const ServedModel> model, Request request);
 
   bool is_ready() const { return !stopping_; }

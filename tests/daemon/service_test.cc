@@ -68,6 +68,22 @@ TEST_F(Folder, AModelOutlivesItsFileBeingOverwrittenInPlace) {
   EXPECT_EQ(addend_of(*models.find("m")), 7);
 }
 
+TEST_F(Folder, AModelIsQuickOnlyForTheShapesOfAQuickRun) {
+  Builder builder;
+  builder.output("y", builder.add(Unary{.kind = UnaryKind::kNeg}, {builder.input("x", {.shape = {kOpen}})}));
+  save_model({.graph = std::move(builder).finish()}, folder_ / "m.avm");
+  const auto model = load().find("m");
+  const std::vector small{Tensor::of<float>({1}, {0})};
+  const std::vector large{Tensor::of({1 << 20}, std::vector<float>(1 << 20))};
+  EXPECT_FALSE(model->is_quick(small));
+  // A busy machine can hold up any one run.
+  for (int i = 0; i < 1000 && !model->is_quick(small); ++i) model->run(small, kNoDeadline);
+  EXPECT_TRUE(model->is_quick(small));
+  EXPECT_FALSE(model->is_quick(large));
+  model->run(large, kNoDeadline);
+  EXPECT_FALSE(model->is_quick(large));
+}
+
 TEST_F(Folder, AClientMayNameOnlyFilesInsideTheMediaFolder) {
   const fs::path media = fs::canonical(folder_.path()) / "media";
   fs::create_directories(media / "clips");
