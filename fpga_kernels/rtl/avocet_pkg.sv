@@ -241,9 +241,10 @@ package avocet_pkg;
     pass_t pass;
   } pair_t;
 
-  // Ones at `low` and above, below `high`.
-  function automatic logic [RowBytes-1:0] byte_range(count_t low, count_t high);
-    return ({RowBytes{1'b1}} << low) & ~({RowBytes{1'b1}} << high);
+  // Ones at `low` and above. Decoding its eights and its units apart keeps this to two levels of LUTs.
+  function automatic logic [RowBytes-1:0] bytes_from(count_t low);
+    logic [RowBytes-1:0] eights = {RowBytes{1'b1}} << {low[7:3], 3'b0};
+    return eights << 8 | eights & {RowBytes / 8{8'hff << low[2:0]}};
   endfunction
 
   // Passes a turn, one bit for each port, to the next.

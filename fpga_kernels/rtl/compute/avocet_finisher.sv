@@ -150,7 +150,7 @@ module avocet_finisher
         .zero_point_i(finish_6.zero_point),
         .min_i(finish_7.min),
         .max_i(finish_7.max),
-        .table_slot_i(finish_8.table_slot),
+        .table_slot_i(finish_7.table_slot),
         .use_table_i(finish_9.use_table),
         .table_write_i(table_write_q),
         .value_o(values[8*o+:8])

@@ -12,7 +12,7 @@ module avocet_rescale_lane
     input logic signed [7:0] zero_point_i,  // cycle 6
     input logic signed [7:0] min_i,  // cycle 7
     input logic signed [7:0] max_i,  // cycle 7
-    input logic table_slot_i,  // cycle 8
+    input logic table_slot_i,  // cycle 7
     input logic use_table_i,  // cycle 9
     input table_write_t table_write_i,
     output logic [7:0] value_o
@@ -68,6 +68,14 @@ module avocet_rescale_lane
   assign coarse_magnitude = coarse_5 ^ {16{negative_5}};
   assign index = {!clamped_8[7], clamped_8[6:0]};
 
+  logic table_slot_8;
+
+  avocet_kept_register u_table_slot (
+      .clk_i,
+      .data_i(table_slot_i),
+      .data_o(table_slot_8)
+  );
+
   (* ram_style = "distributed" *) logic [8*TableWordBytes-1:0] tables[TablesPerEngine*TableBytes/TableWordBytes];
 
   always_ff @(posedge clk_i) begin
@@ -87,7 +95,7 @@ module avocet_rescale_lane
     clamped_8 <= rounded_7 < 10'(min_i) ? min_i : rounded_7 > 10'(max_i) ? max_i : rounded_7[7:0];
 
     clamped_9 <= clamped_8;
-    entries_9 <= tables[{table_slot_i, index[7:2]}];
+    entries_9 <= tables[{table_slot_8, index[7:2]}];
     value_o <= use_table_i ? entries_9[{clamped_9[1:0], 3'b0}+:8] : clamped_9;
 
     if (table_write_i.valid) tables[table_write_i.address] <= table_write_i.data;

@@ -138,7 +138,7 @@ module avocet_source
     valid_o <= read_valid_i;
     tag_o <= answered.tag;
     padding_q <= answered.padding;
-    inside_q <= Bytes'(byte_range(answered.low, answered.high));
+    inside_q <= Bytes'(bytes_from(answered.low) & ~bytes_from(answered.high));
     for (int i = 0; i < Bytes; i++) data_o[8*i+:8] <= inside_q[i] ? read_data_i[8*i+:8] : padding_q;
   end
 

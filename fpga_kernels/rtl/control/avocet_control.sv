@@ -59,7 +59,8 @@ module avocet_control
   state_t state_q;
   logic start_q, done_q, resetting_q, interrupts_on_q, misaligned_q;
   logic [1:0] interrupt_enable_q, interrupt_status_q;
-  logic [5:0] timer_q;
+  logic [6:0] timer_q;  // counts down, and stops below zero
+  logic timer_done;
   logic [47:0] cycles_q;
   status_t status_q;
   index_t fault_index_q;
@@ -68,54 +69,50 @@ module avocet_control
 
   // ---- The bus
 
-  logic has_address_q, has_data_q, reading_q, write;
+  logic has_address_q, has_data_q, reading_q, writing_q;
   logic [7:0] write_address_q, read_address_q;
-  logic [31:0] write_data_q, read_data;
+  logic [31:0] write_data_q;
   logic [3:0] strobes_q;
 
   assign aw_ready_o = !has_address_q;
   assign w_ready_o = !has_data_q;
   assign ar_ready_o = !reading_q && !r_valid_o;
-  assign write = has_address_q && has_data_q && !b_valid_o;
 
   function automatic logic writes(logic [7:0] address);
-    return write && write_address_q == address && strobes_q[0];
+    return writing_q && write_address_q == address && strobes_q[0];
   endfunction
 
+  logic [31:0][31:0] readable;
+
   always_comb begin
-    case (read_address_q)
-      Control: read_data = 32'({done_q, !start_q, done_q, start_q});
-      GlobalInterruptEnable: read_data = 32'(interrupts_on_q);
-      InterruptEnable: read_data = 32'(interrupt_enable_q);
-      InterruptStatus: read_data = 32'(interrupt_status_q);
-      Status: read_data = 32'(status_q);
-      CyclesLow: read_data = cycles_q[31:0];
-      CyclesHigh: read_data = 32'(cycles_q[47:32]);
-      Version: read_data = IsaVersion;
-      ProfileId: read_data = Profile.id;
-      SoftReset: read_data = 32'(resetting_q);
-      FaultIndex: read_data = fault_index_q;
-      default: read_data = '0;
-    endcase
-    for (int r = 0; r < Regions; r++) begin
-      for (int w = 0; w < 3; w++) begin
-        if (read_address_q == FirstRegion + 8'(16 * r + 4 * w)) read_data = region_words_q[r][w];
-      end
-    end
+    readable = '0;
+    readable[Control/4] = 32'({done_q, !start_q, done_q, start_q});
+    readable[GlobalInterruptEnable/4] = 32'(interrupts_on_q);
+    readable[InterruptEnable/4] = 32'(interrupt_enable_q);
+    readable[InterruptStatus/4] = 32'(interrupt_status_q);
+    for (int r = 0; r < Regions; r++) readable[int'(FirstRegion)/4+4*r+:3] = region_words_q[r];
+    readable[Status/4] = 32'(status_q);
+    readable[CyclesLow/4] = cycles_q[31:0];
+    readable[CyclesHigh/4] = 32'(cycles_q[47:32]);
+    readable[Version/4] = IsaVersion;
+    readable[ProfileId/4] = Profile.id;
+    readable[SoftReset/4] = 32'(resetting_q);
+    readable[FaultIndex/4] = fault_index_q;
   end
 
   always_ff @(posedge clk_i) begin
     if (aw_ready_o) {has_address_q, write_address_q} <= {aw_valid_i, aw_address_i & 8'hfc};
     if (w_ready_o) {has_data_q, write_data_q, strobes_q} <= {w_valid_i, w_data_i, w_strobes_i};
     if (b_ready_i) b_valid_o <= 1'b0;
-    if (write) {has_address_q, has_data_q, b_valid_o} <= 3'b001;
+    writing_q <= has_address_q && has_data_q && !b_valid_o && !writing_q;
+    if (writing_q) {has_address_q, has_data_q, b_valid_o} <= 3'b001;
 
     reading_q <= ar_valid_i && ar_ready_o;
     read_address_q <= ar_address_i & 8'hfc;
     if (r_ready_i) r_valid_o <= 1'b0;
-    if (reading_q) {r_valid_o, r_data_o} <= {1'b1, read_data};
+    if (reading_q) {r_valid_o, r_data_o} <= {1'b1, read_address_q[7] ? '0 : readable[read_address_q[6:2]]};
 
-    if (reset_i) {has_address_q, has_data_q, b_valid_o, reading_q, r_valid_o} <= '0;
+    if (reset_i) {has_address_q, has_data_q, writing_q, b_valid_o, reading_q, r_valid_o} <= '0;
   end
 
   for (genvar r = 0; r < Regions; r++) begin : g_region
@@ -132,7 +129,7 @@ module avocet_control
 
     always_ff @(posedge clk_i) begin
       for (int w = 0; w < 3; w++) begin
-        if (write && !start_q && write_address_q == FirstRegion + 8'(16 * r + 4 * w)) begin
+        if (writing_q && !start_q && write_address_q == FirstRegion + 8'(16 * r + 4 * w)) begin
           for (int b = 0; b < 4; b++) if (strobes_q[b]) region_words_q[r][w][8*b+:8] <= write_data_q[8*b+:8];
         end
       end
@@ -144,13 +141,14 @@ module avocet_control
 
   logic finish;
 
-  assign finish = state_q == StateDraining && timer_q == '0 && bus_idle_i;
+  assign timer_done = timer_q[6];
+  assign finish = state_q == StateDraining && timer_done && bus_idle_i;
   assign clear_o = state_q == StateIdle;
 
   always_ff @(posedge clk_i) begin
     misaligned_q <= misaligned != '0;
     interrupt_o <= interrupts_on_q && interrupt_status_q != '0;
-    if (timer_q != '0) timer_q <= timer_q - 1'b1;
+    if (!timer_done) timer_q <= timer_q - 1'b1;
     if (start_q) cycles_q <= cycles_q + 1'b1;
 
     if (reading_q && read_address_q == Control) done_q <= 1'b0;
@@ -167,25 +165,25 @@ module avocet_control
 
     if (state_q == StateIdle && resetting_q) begin
       {start_q, done_q, resetting_q, interrupt_status_q} <= '0;
-    end else if (state_q == StateIdle && start_q && timer_q == '0) begin
+    end else if (state_q == StateIdle && start_q && timer_done) begin
       state_q <= StateRunning;
       halt_o <= misaligned_q;
       if (misaligned_q) status_q <= StatusMisalignedRegion;
     end else if (state_q == StateRunning && (ended_i || fault_i.valid || resetting_q || halt_o)) begin
       state_q <= StateDraining;
       halt_o <= 1'b1;
-      timer_q <= 6'(HaltCycles);
+      timer_q <= 7'(HaltCycles);
       if (fault_i.valid && !halt_o) {status_q, fault_index_q} <= {fault_i.status, fault_i.index};
     end else if (finish) begin
       state_q <= StateIdle;
-      timer_q <= 6'(ClearCycles);
+      timer_q <= 7'(ClearCycles);
       {start_q, done_q} <= {1'b0, !resetting_q};
       if (!resetting_q) interrupt_status_q <= interrupt_status_q | interrupt_enable_q;
     end
 
     if (reset_i) begin
       state_q <= StateIdle;
-      timer_q <= 6'(ClearCycles);
+      timer_q <= 7'(ClearCycles);
       halt_o <= 1'b1;
       {start_q, done_q, resetting_q, interrupts_on_q, interrupt_enable_q, interrupt_status_q} <= '0;
       {cycles_q, fault_index_q} <= '0;

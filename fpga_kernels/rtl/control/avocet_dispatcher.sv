@@ -1,5 +1,6 @@
 // Checks each instruction and deals its beats to its engine's queue. It keeps the tokens: how many instructions each
-// engine has been dealt, and how many it has finished. The last beat of a faulty instruction is never dealt.
+// engine has been dealt, and how many it has finished.
+// A faulty instruction may still be dealt, but the halt reaches its queue before the queue can offer it.
 module avocet_dispatcher
   import avocet_isa::*;
   import avocet_pkg::*;
@@ -52,21 +53,19 @@ module avocet_dispatcher
 
   logic [Engines-1:0] engine_q, named, early_wait_q, idle_q;
   logic [2:0] beats_left_q;
-  logic first_body_q, ending_q, malformed_q, is_header, is_transfer, take, body_valid;
+  logic [3:0] malformed_q;
+  logic room_q, is_header_q, first_body_q, ending_q, starved_q, is_transfer, take, take_header, take_first, clear_tokens;
+  index_t checked_index_q;
 
-  assign is_header = beats_left_q == '0;
   assign is_transfer = !engine_q[EngineMatrix] && !engine_q[EngineVector];
-  assign ready_o = room_i == '1 && !ending_q && !malformed_q && early_wait_q == '0;
+  assign ready_o = room_q && !ending_q;
   assign take = valid_i && ready_o;
+  assign take_header = take && is_header_q;
+  assign take_first = take && first_body_q;
 
-  always_comb begin
-    for (int e = 0; e < Engines; e++) named[e] = header.opcode == 8'(e + 1);
-    if (is_transfer) body_valid = transfer.rows != '0 && transfer.bytes != '0;
-    else if (engine_q[EngineMatrix]) body_valid = loops_valid(compute.loops, 2 * Outputs, MaxTilePixels);
-    else body_valid = loops_valid(vector_body.compute.loops, RowBytes, 1) && vector_body.mode <= ModeMultiply;
+  for (genvar e = 0; e < Engines; e++) begin : g_engine
+    assign named[e] = header.opcode == 8'(e + 1);
   end
-
-  logic clear_tokens;
 
   avocet_kept_register u_clear_tokens (
       .clk_i,
@@ -75,40 +74,50 @@ module avocet_dispatcher
   );
 
   always_ff @(posedge clk_i) begin
+    room_q <= room_i == '1;
     push_o <= '0;
     beat_o <= beat_i;
-    if (take && is_header) begin
+    if (is_transfer && !is_header_q && !first_body_q) beat_o[BeatBits-1-:$bits(index_t)] <= index_o;
+    if (take_header) begin
       engine_q <= named;
       push_o <= named;
-      first_body_q <= 1'b1;
+      {is_header_q, first_body_q} <= 2'b01;
       ending_q <= header.opcode == OpcodeEnd;
-      malformed_q <= named == '0 && header.opcode != OpcodeEnd;
       beats_left_q <= 3'(named[EngineMatrix] ? MatrixBeats : named[EngineVector] ? VectorBeats : TransferBeats);
-      for (int e = 0; e < Engines; e++) early_wait_q[e] <= waits[e] > dealt_q[e];
     end else if (take) begin
       push_o <= engine_q;
-      first_body_q <= 1'b0;
-      malformed_q <= first_body_q && !body_valid;
+      {is_header_q, first_body_q} <= {beats_left_q == 1, 1'b0};
       beats_left_q <= beats_left_q - 1'b1;
-      if (beats_left_q == 1) begin
-        if (is_transfer) beat_o[BeatBits-1-:$bits(index_t)] <= index_o;
-        index_o <= index_o + 1'b1;
-        for (int e = 0; e < Engines; e++) if (engine_q[e]) dealt_q[e] <= dealt_q[e] + 1'b1;
-      end
+      if (beats_left_q == 1) index_o <= index_o + 1'b1;
     end
 
     for (int e = 0; e < Engines; e++) begin
+      if (take_first && engine_q[e]) dealt_q[e] <= dealt_q[e] + 1'b1;
       if (finished_i[e]) finished_o[e] <= finished_o[e] + 1'b1;
       idle_q[e] <= finished_o[e] == dealt_q[e];
+      early_wait_q[e] <= take_header && waits[e] > dealt_q[e];
     end
-    ended_o <= ending_q && idle_q == '1 && early_wait_q == '0;
+
+    checked_index_q <= index_o;
+    starved_q <= exhausted_i && !valid_i && !ending_q;
+    malformed_q <= {
+      take_header && named == '0 && header.opcode != OpcodeEnd,
+      take_first && is_transfer && (transfer.rows == '0 || transfer.bytes == '0),
+      take_first && engine_q[EngineMatrix] && !loops_valid(compute.loops, 2 * Outputs, MaxTilePixels),
+      take_first && engine_q[EngineVector]
+          && !(loops_valid(vector_body.compute.loops, RowBytes, 1) && vector_body.mode <= ModeMultiply)
+    };
+    ended_o <= ending_q && idle_q == '1;
     fault_o <= '{
-        valid: malformed_q || early_wait_q != '0 || (exhausted_i && !valid_i && !ending_q),
-        status: malformed_q ? StatusBadInstruction : early_wait_q != '0 ? StatusBadWait : StatusOutsideRegion,
-        index: index_o
+        valid: malformed_q != '0 || early_wait_q != '0 || starved_q,
+        status: malformed_q != '0 ? StatusBadInstruction : starved_q ? StatusOutsideRegion : StatusBadWait,
+        index: checked_index_q
     };
 
-    if (clear_i) {beats_left_q, ending_q, malformed_q, early_wait_q, index_o, fault_o.valid} <= '0;
+    if (clear_i) begin
+      {is_header_q, first_body_q} <= 2'b10;
+      {ending_q, starved_q, index_o} <= '0;
+    end
     if (clear_tokens) {dealt_q, finished_o} <= '0;
   end
 

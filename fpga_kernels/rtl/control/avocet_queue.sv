@@ -21,7 +21,7 @@ module avocet_queue
 );
 
   localparam int Bits = $clog2(QueueBeats);
-  localparam int Slack = 4;
+  localparam int Slack = 8;
 
   logic [Bits-1:0] write_q, read_q, level;
   logic [BodyBeats:0] wanted_q, reading_q, arriving_q;  // one bit for each beat, the header first
@@ -45,7 +45,7 @@ module avocet_queue
 
   always_ff @(posedge clk_i) begin
     if (push_i) write_q <= write_q + 1'b1;
-    room_o <= level < Bits'(QueueBeats - Slack);
+    room_o <= level / Bits'(Slack) != Bits'(QueueBeats / Slack - 1);
 
     if (read) begin
       read_q <= read_q + 1'b1;

@@ -38,7 +38,7 @@ module avocet_activation_memory
   row_t read_row[Banks], read_next_row[Banks];
   logic [1:0] unused_read_winner[Banks];
 
-  avocet_bank_arbiter #(WordBytes, RowBytes, Inputs) u_read_arbiter (
+  avocet_bank_arbiter u_read_arbiter (
       .clk_i,
       .clear_i,
       .valid_i(read_i),
@@ -82,7 +82,7 @@ module avocet_activation_memory
   word_t [Clients-1:0] granted_data_q;
   logic [Clients-1:0][RowBytes-1:0] granted_bytes_q;
 
-  avocet_bank_arbiter #(WordBytes, Outputs, Outputs) u_write_arbiter (
+  avocet_bank_arbiter u_write_arbiter (
       .clk_i,
       .clear_i,
       .valid_i(write_i),
@@ -99,22 +99,23 @@ module avocet_activation_memory
 
   for (genvar c = 0; c < Clients; c++) begin : g_writer
     logic notify_q;
-    count_t count_q, low, high;
+    logic [RowShift:0] end_q;  // past RowBytes if the write runs on into the next row
+    logic [RowBytes-1:0] from_start, from_end;
     word_t data_q;
 
     assign requested_address[c] = write_request_i[c].address;
-    assign low = count_t'(write_address[c][RowShift-1:0]);
-    assign high = low + count_q;
+    assign from_start = bytes_from(count_t'(write_address[c][RowShift-1:0]));
+    assign from_end = bytes_from(count_t'(end_q[RowShift-1:0]));
 
     always_ff @(posedge clk_i) begin
       if (write_ready_o[c]) begin
         notify_q <= write_request_i[c].notify;
-        count_q <= write_request_i[c].count;
+        end_q <= {1'b0, write_request_i[c].address[RowShift-1:0]} + (RowShift + 1)'(write_request_i[c].count);
         data_q <= write_request_i[c].data;
       end
       written_o[c] <= write_granted[c] && notify_q;
       granted_data_q[c] <= data_q;
-      granted_bytes_q[c] <= byte_range(low, high) | (high[RowShift] ? byte_range('0, high % count_t'(RowBytes)) : '0);
+      granted_bytes_q[c] <= end_q[RowShift] ? from_start | ~from_end : from_start & ~from_end;
     end
   end
 

@@ -4,11 +4,7 @@
 // take the next row. A request waits in a register until no lower-numbered client wants any of its banks.
 module avocet_bank_arbiter
   import avocet_pkg::*;
-#(
-    parameter int Span0 = 1,  // bytes in an access of each client
-    parameter int Span1 = 1,
-    parameter int Span2 = 1
-) (
+(
     input logic clk_i,
     input logic clear_i,
     input logic [Clients-1:0] valid_i,
@@ -25,11 +21,21 @@ module avocet_bank_arbiter
     output logic [BankShift-RowShift-1:0] next_row_o[Banks]
 );
 
+  localparam int BankBits = AddressBits - BankShift;
+
+  /* verilator lint_off UNUSEDSIGNAL */
   function automatic logic [Banks-1:0] bank_of(address_t address);
-    return Banks'(1) << (address >> BankShift);
+    return Banks'(1) << address[BankShift+:BankBits];
   endfunction
 
-  logic [Clients-1:0] valid_q;
+  // Addresses wrap, so the row after the very last is the first of bank 0.
+  function automatic logic [Banks-1:0] bank_of_next_row(address_t address);
+    if (address[BankShift-1:RowShift] != '1) return bank_of(address);
+    return bank_of(address) << 1 | Banks'(address[BankShift+:BankBits] == '1);
+  endfunction
+  /* verilator lint_on UNUSEDSIGNAL */
+
+  logic [Clients-1:0] valid_q, granted_q;
   logic [Banks-1:0] wanted_q[Clients];
   logic [Banks-1:0] first_bank_q[Clients], next_bank_q[Clients];
   logic [Granules-1:0] wrapped_q[Clients];
@@ -41,27 +47,22 @@ module avocet_bank_arbiter
   assign ready_o = ~valid_q | granted_o;
 
   for (genvar c = 0; c < Clients; c++) begin : g_client
-    localparam address_t Reach = address_t'((c == 0 ? Span0 : c == 1 ? Span1 : Span2) - 1);
-
-    address_t next_row;
-
-    assign next_row = address_o[c] + address_t'(RowBytes);
-
     always_ff @(posedge clk_i) begin
       if (ready_o[c]) begin
         valid_q[c] <= valid_i[c];
         address_o[c] <= address_i[c];
-        wanted_q[c] <= valid_i[c] ? bank_of(address_i[c]) | bank_of(address_i[c] + Reach) : '0;
+        wanted_q[c] <= valid_i[c] ? bank_of(address_i[c]) | bank_of_next_row(address_i[c]) : '0;
       end
       if (clear_i) begin
         valid_q[c] <= 1'b0;
         wanted_q[c] <= '0;
       end
-      first_bank_q[c] <= granted_o[c] ? bank_of(address_o[c]) : '0;
-      next_bank_q[c] <= granted_o[c] ? bank_of(next_row) : '0;
+      granted_q[c] <= granted_o[c];
+      first_bank_q[c] <= bank_of(address_o[c]);
+      next_bank_q[c] <= bank_of_next_row(address_o[c]);
       wrapped_q[c] <= ~({Granules{1'b1}} << address_o[c][RowShift-1:GranuleShift]);
       row_q[c] <= address_o[c][BankShift-1:RowShift];
-      next_row_q[c] <= next_row[BankShift-1:RowShift];
+      next_row_q[c] <= address_o[c][BankShift-1:RowShift] + 1'b1;
     end
   end
 
@@ -75,7 +76,9 @@ module avocet_bank_arbiter
       enable_o[b] <= '0;
       for (int c = 0; c < Clients; c++) begin
         if (winner_q == 2'(c)) begin
-          enable_o[b] <= (first_bank_q[c][b] ? ~wrapped_q[c] : '0) | (next_bank_q[c][b] ? wrapped_q[c] : '0);
+          if (granted_q[c]) begin
+            enable_o[b] <= (first_bank_q[c][b] ? ~wrapped_q[c] : '0) | (next_bank_q[c][b] ? wrapped_q[c] : '0);
+          end
           wrapped_o[b] <= wrapped_q[c];
           row_o[b] <= row_q[c];
           next_row_o[b] <= next_row_q[c];

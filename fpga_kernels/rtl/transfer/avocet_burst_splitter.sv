@@ -25,11 +25,14 @@ module avocet_burst_splitter
   logic [32:0] offset_q, next_row_offset_q;
   address_t address_q, next_row_address_q, bytes_left_q;
   logic [BurstShift:0] bytes_q, to_boundary;
+  logic [BurstShift+1:0] row_end;
   logic ends_row;
 
   assign transfer = instruction_i[$bits(transfer_t)-1:0];
   assign to_boundary = (BurstShift + 1)'(BurstBytes) - {1'b0, offset_q[BurstShift-1:0]};
-  assign ends_row = bytes_left_q <= address_t'(to_boundary);
+  assign row_end = {2'b0, offset_q[BurstShift-1:0]} + {1'b0, bytes_left_q[BurstShift:0]};
+  assign ends_row = bytes_left_q[AddressBits-1:BurstShift+1] == '0
+      && (row_end[BurstShift+:2] == '0 || row_end == $bits(row_end)'(BurstBytes));
   assign done_o = valid_o && ready_i && last_q;
   assign burst_o = '{
           owner: Owner,

@@ -30,19 +30,18 @@ module avocet_writer
   logic checked, walker_ready, issue, piece_valid, unused_piece_valid, awaiting, oldest_last, retire;
   burst_t burst;
   axi_address_t axi_burst;
-  piece_t piece;
   /* verilator lint_off UNUSEDSIGNAL */
-  piece_t answered_piece;
+  piece_t piece;
   /* verilator lint_on UNUSEDSIGNAL */
   index_t oldest_index;
   logic [Ports-1:0] issue_port_q, data_port_q, retire_port_q, port_ready, answered, failed;
   logic word_valid_q, last_word_q;
   logic [WordBytes-1:0] strobes_q;
-  count_t first_byte;
+  logic last_word;
+  count_t first_byte, end_byte;
 
   assign issue = checked && walker_ready && (port_ready & issue_port_q) != '0;
   assign retire = (answered & retire_port_q) != '0;
-  assign first_byte = count_t'(answered_piece.position);
   assign idle_o = !awaiting;
 
   avocet_burst_checker u_checker (
@@ -70,14 +69,14 @@ module avocet_writer
       .piece_o(piece)
   );
 
-  avocet_fifo #($bits(piece_t), 32) u_pieces (
+  avocet_fifo #(1 + 2 * $bits(count_t), 32) u_pieces (
       .clk_i,
       .clear_i,
       .push_i (piece_valid),
-      .data_i (piece),
+      .data_i ({piece.ends_burst, count_t'(piece.position), count_t'(piece.position) + piece.count}),
       .pop_i  (read_valid_i),
       .valid_o(unused_piece_valid),
-      .data_o (answered_piece)
+      .data_o ({last_word, first_byte, end_byte})
   );
 
   avocet_fifo #(1 + $bits(index_t), Ports * PortBursts) u_order (
@@ -114,8 +113,8 @@ module avocet_writer
     read_address_o <= piece.address - address_t'(piece.position);
 
     word_valid_q <= read_valid_i;
-    last_word_q <= answered_piece.ends_burst;
-    strobes_q <= WordBytes'(byte_range(first_byte, first_byte + answered_piece.count));
+    last_word_q <= last_word;
+    strobes_q <= WordBytes'(bytes_from(first_byte) & ~bytes_from(end_byte));
 
     finished_o <= retire && oldest_last;
     bus_fault_o <= '{valid: (answered & failed & retire_port_q) != '0, status: StatusBusError, index: oldest_index};
