@@ -12,6 +12,7 @@ inline constexpr int kDspSumBits = 27;      // the DSP's other port
 inline constexpr int kMinShift = 8;
 inline constexpr int kMaxShift = 34;
 inline constexpr int kMaxAddShift = 30;  // keeps an Add, with its rounding term, within 32 bits
+inline constexpr int kBlendShift = 11;
 inline constexpr int kMaxWeight = 127;
 inline constexpr double kMinRescale = 0x1p-18;
 inline constexpr double kMaxRescale = 511.0;
@@ -60,6 +61,14 @@ constexpr int8_t rescale(int32_t sum, Rescale r, OutputRange out) {
 // `a` and `b` have had their zero points subtracted. A subtraction passes -b.
 constexpr int8_t add_rescaled(int32_t a, int32_t b, AddRescale r, OutputRange out) {
   return round_into(int64_t{a} * r.a.multiplier + int64_t{b} * r.b.multiplier, r.a.shift, out);
+}
+
+// A linear interpolation's weight, from 0 to 1, in steps of 2^-kBlendShift.
+inline int32_t blend_weight(float weight) { return static_cast<int32_t>(std::lround(std::ldexp(weight, kBlendShift))); }
+
+// It is an Add whose factors sum to one, so the zero point cancels.
+constexpr int8_t blend(int32_t low, int32_t high, int32_t weight) {
+  return round_into(low * ((1 << kBlendShift) - weight) + high * weight, kBlendShift, {});
 }
 
 // Rounds to nearest, ties to even, as ONNX does. NaN becomes the zero point.

@@ -3,9 +3,9 @@
 #
 #   deploy/install-deps.sh [build] [models] [test] [lint] [arm64]     (default: build)
 #
-#   build   compilers and libraries for avocet and avocetd
+#   build   compilers and libraries for avocet, avocetd and the simulator
 #   models  Python packages for deploy/zoo.py
-#   test    all that the tests need: the two above, the simulator, and the frameworks that give expected values
+#   test    all that the tests need: the two above, and the frameworks and servers that they compare with
 #   lint    formatters and linters
 #   arm64   cross compiler, qemu and a sysroot
 #
@@ -16,32 +16,33 @@ cache=${AVOCET_CACHE:-$HOME/.cache/avocet}
 
 packages=()
 requirements=()
-steps=()
+simulator=false
+sysroot=false
 
 want() {
   case $1 in
     build)
-      packages+=(ca-certificates ccache cmake curl g++ make ninja-build pkg-config python3
-        libboost1.81-dev libcli11-dev libcpuinfo-dev libexif-dev libfmt-dev libgrpc++-dev libhwy-dev libjpeg62-turbo-dev
+      packages+=(ca-certificates ccache cmake curl g++ make ninja-build pkg-config python3 verilator xz-utils
+        libboost1.81-dev libcli11-dev libexif-dev libfmt-dev libgrpc++-dev libhwy-dev libjpeg62-turbo-dev
         libavcodec-dev libavformat-dev libswscale-dev
         libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopencv-videoio-dev
         libprotobuf-dev libspdlog-dev libsystemd-dev libtomlplusplus-dev libxrt-dev libxxhash-dev libzip-dev
-        nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc uuid-dev) ;;
+        nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc uuid-dev)
+      simulator=true ;;
     models)
       packages+=(ca-certificates python3-venv)
       requirements+=(models) ;;
     test)
       want build
       want models
-      packages+=(libgmock-dev libgtest-dev verilator xz-utils)
-      requirements+=(test)
-      steps+=(xrt-headers.sh) ;;
+      packages+=(gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plugins-good libgmock-dev libgtest-dev python3-gi systemd)
+      requirements+=(test) ;;
     lint)
       packages+=(clang-format-19 clang-tidy-19 git python3-venv shellcheck verilator)
       requirements+=(lint) ;;
     arm64)
       packages+=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
-      steps+=(arm64-sysroot.sh) ;;
+      sysroot=true ;;
     *)
       echo "error: there is no group '$1'; use build, models, test, lint or arm64" >&2
       exit 2 ;;
@@ -72,4 +73,5 @@ for name in "${requirements[@]}"; do
   cp "$list" "$installed"
 done
 
-for step in "${steps[@]}"; do "$here/$step"; done
+if $simulator; then "$here/xrt-headers.sh" || echo "warning: without XRT's headers there is no --device sim:PROFILE" >&2; fi
+if $sysroot; then "$here/arm64-sysroot.sh"; fi

@@ -34,7 +34,7 @@ int64_t multiply_adds(const Graph& graph, const Node& node) {
 
 bool is_quantized(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return (node.as<Conv>() != nullptr && node.as<Conv>()->requantize) ||
+    return (is_convolution(node) && requantize_of(node.op) != nullptr) ||
            std::ranges::any_of(node.regions, is_quantized);
   });
 }

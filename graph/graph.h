@@ -61,6 +61,10 @@ struct Uses {
   std::vector<bool> is_output;
 };
 
+inline bool is_convolution(const Node& node) {
+  return node.as<Conv>() != nullptr || node.as<ConvTranspose>() != nullptr;
+}
+
 // Those of a Conv, ConvTranspose or MatMul with static shapes. Zero for other nodes.
 int64_t multiply_adds(const Graph& graph, const Node& node);
 

@@ -64,13 +64,15 @@ struct Conv {
 };
 BOOST_DESCRIBE_STRUCT(Conv, (), (window, groups, requantize))
 
-// Operands as for Conv, float32. Input i and tap k add to output i * stride + k * dilation - pad_before, and the output
-// has (input - 1) * stride + (kernel - 1) * dilation + 1 - pads elements. Pads are explicit and may be negative.
+// Operands as for Conv. Input i and tap k add to output i * stride + k * dilation - pad_before, and the output has
+// (input - 1) * stride + (kernel - 1) * dilation + 1 - pads elements. Pads are explicit and may be negative. Outputs
+// differ in which taps reach them, so an integer bias holds no zero point: the sum is of (x - zero_point) * weight.
 struct ConvTranspose {
   Window window;
   int64_t groups = 1;
+  std::optional<Requantize> requantize;
 };
-BOOST_DESCRIBE_STRUCT(ConvTranspose, (), (window, groups))
+BOOST_DESCRIBE_STRUCT(ConvTranspose, (), (window, groups, requantize))
 
 // (a [..., M, K], b [..., K, N]); the leading axes broadcast. A product with constant weights is a Conv.
 struct MatMul {};
@@ -104,7 +106,7 @@ BOOST_DESCRIBE_STRUCT(Unary, (), (kind, alpha, beta))
 BOOST_DEFINE_ENUM_CLASS(BinaryKind, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPrelu)
 
 // (a, b) of one type, broadcast as in NumPy. Integer add and sub have two rescales, an AddRescale. Integer mul has one,
-// for (a - zero_point) * (b - zero_point).
+// for (a - zero_point) * (b - zero_point). Min and max take operands of one quantisation, and keep it.
 struct Binary {
   BinaryKind kind = BinaryKind::kAdd;
   std::optional<Requantize> requantize;
@@ -211,7 +213,8 @@ BOOST_DEFINE_ENUM_CLASS(Interpolation, kNearest, kLinear)
 BOOST_DEFINE_ENUM_CLASS(Coordinates, kAsymmetric, kHalfPixel, kPytorchHalfPixel, kAlignCorners)
 BOOST_DEFINE_ENUM_CLASS(NearestRounding, kFloor, kCeil, kHalfDown, kHalfUp)
 
-// (x [N, spatial..., C], size operand with the new spatial sizes). Nearest only moves elements; linear takes float32.
+// (x [N, spatial..., C], size operand with the new spatial sizes). Nearest only moves elements. Linear takes float32,
+// or quantised int8, whose quantisation it keeps: blend() is then applied along each axis in turn, the last one first.
 struct Resize {
   Interpolation interpolation = Interpolation::kNearest;
   Coordinates coordinates = Coordinates::kAsymmetric;

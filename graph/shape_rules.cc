@@ -154,19 +154,22 @@ TensorType float_result(const Operands& in, Shape shape) {
   return {.shape = std::move(shape)};
 }
 
-TensorType rule(const Conv& op, const Operands& in) {
-  Shape shape = convolve(op.window, op.groups, in, false);
-  if (!op.requantize) return float_result(in, std::move(shape));
+TensorType convolution_result(const std::optional<Requantize>& requantize, const Operands& in, const Shape& shape) {
+  if (!requantize) return float_result(in, shape);
   in.activation(0);
   require(in.type(1).dtype == DType::kInt8 && in.constant(1) != nullptr && in.type(2).dtype == DType::kInt32 &&
               in.constant(2) != nullptr,
           "it needs constant int8 weights and a constant int32 bias");
-  return requantized(*op.requantize, shape, shape.back());
+  return requantized(*requantize, shape, shape.back());
+}
+
+TensorType rule(const Conv& op, const Operands& in) {
+  return convolution_result(op.requantize, in, convolve(op.window, op.groups, in, false));
 }
 
 TensorType rule(const ConvTranspose& op, const Operands& in) {
   require(op.window.padding == Padding::kExplicit, "its padding must be explicit");
-  return float_result(in, convolve(op.window, op.groups, in, true));
+  return convolution_result(op.requantize, in, convolve(op.window, op.groups, in, true));
 }
 
 TensorType rule(const MatMul& /*op*/, const Operands& in) {
@@ -212,7 +215,8 @@ TensorType rule(const Binary& op, const Operands& in) {
   in.count(2);
   Shape shape = broadcast_shapes(in.type(0).shape, in.type(1).shape);
   if (!op.requantize) {
-    check_same_elements(in.plain(0), in.plain(1));
+    const bool chooses = op.kind == BinaryKind::kMin || op.kind == BinaryKind::kMax;
+    check_same_elements(chooses ? in.movable(0) : in.plain(0), in.type(1));
     return with_shape(in.type(0), shape);
   }
   in.activation(0);
@@ -408,7 +412,9 @@ TensorType rule(const Gather& op, const Operands& in) {
 
 TensorType rule(const Resize& op, const Operands& in) {
   in.count(2);
-  TensorType result = op.interpolation == Interpolation::kNearest ? in.movable(0) : in.plain(0, DType::kFloat32);
+  TensorType result = in.movable(0);
+  if (op.interpolation == Interpolation::kLinear)
+    result = result.quantization ? in.activation(0) : in.plain(0, DType::kFloat32);
   require(result.rank() >= 3 && result.rank() <= 5, "it takes one to three spatial axes");
   const PartialList sizes = in.sizes(1, result.rank() - 2);
   require(op.scales.empty() || (op.scales.size() == sizes.size() &&

@@ -8,8 +8,8 @@
 namespace avocet {
 namespace {
 
-// Bounds each channel's sum for any int8 input and any order of addition.
-void verify_sums(const Tensor& weights, const Tensor& bias) {
+// Bounds each channel's sum for any input of at most this magnitude, and any order of addition.
+void verify_sums(const Tensor& weights, const Tensor& bias, int64_t input) {
   const auto biases = bias.elements<int32_t>();
   const size_t depth = weights.size() / biases.size();
   for (size_t channel = 0; channel < biases.size(); ++channel) {
@@ -20,7 +20,7 @@ void verify_sums(const Tensor& weights, const Tensor& bias) {
       largest = std::max(largest, std::abs(weight));
     }
     require(largest <= kMaxWeight, "channel {} has a weight of -128", channel);
-    require(std::abs(int64_t{biases[channel]}) + 128 * magnitude <= std::numeric_limits<int32_t>::max(),
+    require(std::abs(int64_t{biases[channel]}) + input * magnitude <= std::numeric_limits<int32_t>::max(),
             "the sum of channel {} may not fit 32 bits", channel);
   }
 }
@@ -36,7 +36,10 @@ void verify_arithmetic(const Graph& graph, const Node& node) {
                               : fits_one_dsp(r);
     require(valid, "the rescale {} / 2^{} is out of range", r.multiplier, r.shift);
   }
-  if (node.as<Conv>() != nullptr) verify_sums(*graph.constant(node.inputs[1]), *graph.constant(node.inputs[2]));
+  if (is_convolution(node)) {
+    verify_sums(*graph.constant(node.inputs[1]), *graph.constant(node.inputs[2]),
+                node.as<Conv>() != nullptr ? 128 : 255);
+  }
 }
 
 void verify_names(std::span<const Port> ports, std::string_view kind) {

@@ -31,15 +31,17 @@ Tensor rearrange(const Tensor& x, const TensorType& result, const Offset& offset
   return y;
 }
 
-std::vector<double> interpolate(const std::vector<double>& x, const AroundAxis& shape,
-                                std::span<const ResizeTap> taps) {
+std::vector<double> interpolate(const std::vector<double>& x, const AroundAxis& shape, std::span<const ResizeTap> taps,
+                                bool integer) {
   std::vector<double> y;
   y.reserve(shape.outer * taps.size() * shape.inner);
   for (int64_t outer = 0; outer < shape.outer; ++outer) {
     for (const ResizeTap& tap : taps) {
       for (int64_t inner = 0; inner < shape.inner; ++inner) {
         const auto at = [&](int64_t i) { return x[(outer * shape.size + i) * shape.inner + inner]; };
-        y.push_back(at(tap.low) * (1 - double{tap.weight}) + at(tap.high) * tap.weight);
+        y.push_back(integer ? blend(static_cast<int32_t>(at(tap.low)), static_cast<int32_t>(at(tap.high)),
+                                    blend_weight(tap.weight))
+                            : at(tap.low) * (1 - double{tap.weight}) + at(tap.high) * tap.weight);
       }
     }
   }
@@ -126,8 +128,8 @@ Tensor compute(const Resize& op, Operands in, const TensorType& result) {
     });
   }
   std::vector<double> y = in[0].to_doubles();
-  for (int64_t axis = 1; axis < result.rank() - 1; ++axis) {
-    y = interpolate(y, AroundAxis(shape, axis), taps[axis]);
+  for (int64_t axis = result.rank() - 2; axis > 0; --axis) {
+    y = interpolate(y, AroundAxis(shape, axis), taps[axis], result.quantization.has_value());
     shape[axis] = result.shape[axis];
   }
   return Tensor::from_doubles(result, y);

@@ -86,20 +86,24 @@ Tensor compute(const Conv& op, Operands in, const TensorType& result) {
 Tensor compute(const ConvTranspose& op, Operands in, const TensorType& result) {
   const WindowGeometry g = resolve_transposed_window(op.window, in[0].shape());
   const Shape bounds = output_pixels(g);
-  const float* x = in[0].elements<float>().data();
-  const float* weights = in[1].elements<float>().data();
+  const std::vector<double> x = in[0].to_doubles();
+  const std::vector<double> weights = in[1].to_doubles();
+  const double zero = op.requantize ? in[0].type().quantization->zero_point() : 0;
   const int64_t outputs = result.shape.back();
   const int64_t group_inputs = g.channels / op.groups;
-  std::vector<double> y = broadcast(in[2], result.shape).to_doubles();
+  std::vector<double> y = broadcast(Tensor({in[2].dtype(), in[2].shape()}, in[2].bytes()), result.shape).to_doubles();
   for_each_index(input_pixels(g), [&](int64_t position, const Pixel& pixel) {
     for_each_tap(g, pixel, bounds, [&](int64_t tap, int64_t target) {
       for (int64_t o = 0; o < outputs; ++o) {
-        const float* from = x + position * g.channels + o / (outputs / op.groups) * group_inputs;
-        const float* by = weights + (o * tap_count(g) + tap) * group_inputs;
-        for (int64_t c = 0; c < group_inputs; ++c) y[target * outputs + o] += double{from[c]} * by[c];
+        const double* from = x.data() + position * g.channels + o / (outputs / op.groups) * group_inputs;
+        const double* by = weights.data() + (o * tap_count(g) + tap) * group_inputs;
+        for (int64_t c = 0; c < group_inputs; ++c) y[target * outputs + o] += (from[c] - zero) * by[c];
       }
     });
   });
+  for (size_t i = 0; op.requantize && i < y.size(); ++i) {
+    y[i] = rescale(static_cast<int32_t>(y[i]), op.requantize->rescales[i % outputs], op.requantize->range());
+  }
   return Tensor::from_doubles(result, y);
 }
 

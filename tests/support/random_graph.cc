@@ -49,6 +49,18 @@ Requantize Random::requantize(std::vector<Rescale> rescales) {
 }
 
 ValueId Random::conv(Builder& b, ValueId x, int64_t channels, const Window& window, int64_t groups) {
+  return convolution(b, x, channels, window, groups, false);
+}
+
+ValueId Random::conv_transpose(Builder& b, ValueId x, int64_t channels, const Window& window, int64_t groups) {
+  return convolution(b, x, channels, window, groups, true);
+}
+
+ValueId Random::convolution(Builder& b, ValueId x, int64_t channels, const Window& window, int64_t groups,
+                            bool transposed) {
+  const auto op = [&](const std::optional<Requantize>& to) {
+    return transposed ? Op(ConvTranspose{window, groups, to}) : Op(Conv{window, groups, to});
+  };
   Shape shape = window.kernel;
   shape.push_back(b.shape(x).back() / groups);
   const int64_t depth = element_count(shape);
@@ -57,7 +69,7 @@ ValueId Random::conv(Builder& b, ValueId x, int64_t channels, const Window& wind
   if (!b.type(x).quantization) {
     const Tensor weights = tensor({.shape = shape});
     for (float& weight : weights.elements<float>()) weight *= static_cast<float>(1.7 * gain);
-    return b.add(Conv{window, groups}, {x, b.constant(weights), b.constant(tensor({.shape = {channels}}))});
+    return b.add(op({}), {x, b.constant(weights), b.constant(tensor({.shape = {channels}}))});
   }
 
   const Tensor weights = tensor({DType::kInt8, shape});
@@ -72,7 +84,7 @@ ValueId Random::conv(Builder& b, ValueId x, int64_t channels, const Window& wind
   for (const Rescale& r : to.rescales) {
     bias.push_back(static_cast<int32_t>(std::ldexp(real(-30, 30) - to.result.zero_point(), r.shift) / r.multiplier));
   }
-  return b.add(Conv{window, groups, std::move(to)}, {x, b.constant(weights), b.constant(Tensor::of({channels}, bias))});
+  return b.add(op(to), {x, b.constant(weights), b.constant(Tensor::of({channels}, bias))});
 }
 
 ValueId Random::pool(Builder& b, ValueId x, PoolKind kind, const Window& window, bool count_padding) {

@@ -32,6 +32,7 @@ class Random {
   // Each of these adds a layer of the operand's kind, float or integer. Integer results spread over most of int8,
   // and some have a narrower range, as a fused ReLU gives.
   ValueId conv(Builder& b, ValueId x, int64_t channels, const Window& window, int64_t groups = 1);
+  ValueId conv_transpose(Builder& b, ValueId x, int64_t channels, const Window& window, int64_t groups = 1);
   ValueId pool(Builder& b, ValueId x, PoolKind kind, const Window& window, bool count_padding = false);
   ValueId binary(Builder& b, BinaryKind kind, ValueId x, ValueId y);
 
@@ -40,6 +41,7 @@ class Random {
 
  private:
   uint64_t next();
+  ValueId convolution(Builder& b, ValueId x, int64_t channels, const Window& window, int64_t groups, bool transposed);
   Requantize requantize(std::vector<Rescale> rescales);
 
   uint64_t state_;

@@ -36,6 +36,24 @@ TEST(Reference, AnIntegerConvolutionRoundsTheRealOneWithPaddingAsZero) {
                  evaluate(Conv{window, 2}, {real(x), real(weights), Tensor::of({6}, std::vector(6, 100.0F))}));
 }
 
+TEST(Reference, AnIntegerTransposedConvolutionRoundsTheRealOne) {
+  const Tensor x = test::Random(6).tensor({DType::kInt8, {1, 3, 4, 4}, Quantization::per_tensor(0.5F, 23)});
+  const Tensor weights = test::Random(7).tensor({DType::kInt8, {6, 3, 4, 2}, Quantization::per_tensor(0.25F, 0)});
+  const Window window{{3, 4}, {2, 3}, {1, 1}, {1, 0}, {0, -1}};
+  const Requantize to{Quantization::per_tensor(30, -4), std::vector(6, make_rescale(0.125 / 30))};
+  expect_rounded(evaluate(ConvTranspose{window, 2, to}, {x, weights, Tensor::of({6}, std::vector(6, 800))}),
+                 evaluate(ConvTranspose{window, 2}, {real(x), real(weights), Tensor::of({6}, std::vector(6, 100.0F))}));
+}
+
+TEST(Reference, AnIntegerLinearResizeRoundsAfterEachAxis) {
+  const Tensor x({DType::kInt8, {1, 2, 2, 1}, Quantization::per_tensor(1, 5)},
+                 Tensor::of<int8_t>({4}, {0, 1, -100, 100}).bytes());
+  const Tensor y =
+      evaluate(Resize{Interpolation::kLinear, Coordinates::kAlignCorners}, {x, Tensor::of<int64_t>({2}, {3, 3})});
+  // The centre is 0.25, but the 0.5 above it has already become 1.
+  EXPECT_THAT(y.to_integers(), ElementsAre(0, 1, 1, -50, 1, 51, -100, 0, 100));
+}
+
 TEST(Reference, AnIntegerAverageRoundsTheRealOneForEachDivisor) {
   const Tensor x = test::Random(3).tensor({DType::kInt8, {1, 6, 7, 3}, Quantization::per_tensor(0.3F, 50)});
   const Requantize to{Quantization::per_tensor(0.25F, 40), {make_rescale(0.3 / 0.25)}};
