@@ -64,6 +64,19 @@ TEST(Accelerator, ServesSeveralThreads) {
   }
 }
 
+TEST(Accelerator, GoesOnFromProgramToProgramWhileTheirCallersAreBusy) {
+  Accelerator accelerator("sim:tiny");
+  const std::array copies{Copy(accelerator, 3, 1), Copy(accelerator, 1, 2), Copy(accelerator, 2, 3)};
+  std::array pending{accelerator.submit(copies[0].run), accelerator.submit(copies[1].run),
+                     accelerator.submit(copies[2].run)};
+  // The last run ends though nobody has waited for the others, and sharing has cost none of them a cycle.
+  for (const size_t index : {2, 1, 0}) {
+    const uint64_t cycles = pending.at(index).wait();
+    EXPECT_TRUE(copies.at(index).arrived());
+    EXPECT_EQ(accelerator.submit(copies.at(index).run).wait(), cycles);
+  }
+}
+
 TEST(Accelerator, WorksWithoutItsInterrupt) {
   Accelerator accelerator("sim:tiny,interrupt=0");
   EXPECT_TRUE(copies(accelerator));
