@@ -103,6 +103,9 @@ double bank_sharing(const isa::Profile& profile, Interval a, Interval b) {
 
 std::optional<double> allocate(const isa::Profile& profile, std::vector<Allocation>& allocations,
                                std::span<const Interval> busy, double cycles) {
+  int64_t total = 0;
+  for (const Allocation& allocation : allocations) total += allocation.bytes.size();
+  if (total > isa::activation_bytes(profile)) return {};
   Allocator allocator(profile, busy, cycles);
   const std::optional<double> cost = allocator.place_all(allocations, false);
   return cost ? cost : allocator.place_all(allocations, true);

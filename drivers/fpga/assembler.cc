@@ -10,7 +10,7 @@ namespace {
 // Instructions further back than this on their engine are simply waited for. The queues are about as deep, so that
 // costs no time, and assembly stays linear.
 constexpr size_t kLookBack = 128;
-constexpr size_t kMaxInstructions = size_t{1} << 21;
+constexpr size_t kMaxInstructions = size_t{1} << 20;
 
 bool touch(const Access& a, const Access& b) {
   if (a.space != b.space || a.bytes.overlap(b.bytes) == 0) return false;

@@ -1,9 +1,9 @@
 #include "drivers/fpga/compiler.h"
 
 #include "base/arena.h"
+#include "drivers/fpga/balance.h"
 #include "drivers/fpga/layer_writer.h"
 #include "drivers/fpga/lowering.h"
-#include "drivers/fpga/planner.h"
 #include "drivers/fpga/schedule.h"
 
 namespace avocet::fpga {
@@ -48,9 +48,8 @@ class StageWriter {
         assembler_(assembler) {}
 
   void write() {
-    const bool whole = stage_.band == Schedule::lowest_rows(network_, stage_.first_layer, stage_.end_layer);
     for (size_t index = 0; index < schedule_.size(); ++index) {
-      writers_.emplace_back(network_, schedule_.layer(index), whole, stage_.buffers[index], assembler_);
+      writers_.emplace_back(network_, schedule_.layer(index), schedule_.is_whole(), stage_.buffers[index], assembler_);
     }
     for (int64_t strip = 0; strip < stage_.strips; ++strip) write_strip(strip);
   }
@@ -126,7 +125,7 @@ class StageWriter {
 
 Program compile(const isa::Profile& profile, const Graph& graph) {
   Network network = lower(profile, graph);
-  const std::vector<Stage> stages = plan_stages(network);
+  const std::vector<Stage> stages = plan_balanced(network).stages;
   Program program{.inputs = network.inputs, .outputs = network.outputs, .scratch_bytes = plan_scratch(network, stages)};
   Assembler assembler(profile, std::move(network.constants));
   for (const Stage& stage : stages) {

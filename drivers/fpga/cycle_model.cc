@@ -26,17 +26,19 @@ struct Demand {
 Demand demand_of(const isa::Profile& profile, const isa::Transfer& transfer, bool stores) {
   int64_t words = 0;
   int64_t lines = 0;
+  int64_t bursts = 0;
   for (int64_t row = 0; row < transfer.rows; ++row) {
     const int64_t begin = transfer.offset + row * transfer.stride;
     const auto units = [&](int64_t size) { return ceil_div(begin + transfer.bytes, size) - begin / size; };
-    words += std::max(units(profile.inputs), 2 * units(isa::kBurstBytes));
+    words += units(profile.inputs);
+    bursts += units(isa::kBurstBytes);
     lines += units(timing::kLineBytes);
   }
   if (transfer.memory >= isa::Memory::kMatrixTables) words = timing::kTableLoad;
   Demand demand{.memory = static_cast<double>(lines * timing::kLineBytes) / profile.ddr_bytes_per_cycle,
                 .gap = timing::kTransferGap,
                 .latency = timing::kTransferLatency};
-  demand.work = std::max(static_cast<double>(words), demand.memory);
+  demand.work = std::max<double>(std::max(words + bursts, bursts * timing::shortest_burst(profile)), demand.memory);
   if (transfer.memory == isa::Memory::kActivations) (stores ? demand.reads : demand.writes) = words;
   return demand;
 }
@@ -45,7 +47,8 @@ Demand demand_of(const isa::Profile& profile, const isa::Compute& compute) {
   const isa::Loops& loops = compute.loops;
   const int64_t steps = loops.taps_y * loops.taps_x * loops.chunks;
   const int64_t pixels = loops.height * loops.width;
-  Demand demand{.gap = timing::kMatrixGap, .latency = static_cast<double>(timing::matrix_latency(loops.tile_pixels))};
+  const int64_t last_groups = ceil_div<int64_t>(loops.last_channels, profile.outputs);
+  Demand demand{.latency = static_cast<double>(timing::matrix_latency(last_groups, loops.tile_pixels))};
   const auto add = [&](int64_t count, int64_t channels, int64_t tile) {
     const int64_t groups = ceil_div<int64_t>(channels, profile.outputs);
     const int64_t pass = std::max(timing::kMinPass, ceil_div<int64_t>(tile, 2));
@@ -60,6 +63,7 @@ Demand demand_of(const isa::Profile& profile, const isa::Compute& compute) {
     add(blocks * (pixels / loops.tile_pixels), channels, loops.tile_pixels);
     if (pixels % loops.tile_pixels != 0) add(blocks, channels, pixels % loops.tile_pixels);
   }
+  demand.gap = std::max(demand.reads + timing::kMatrixGap - demand.work, 0.0);
   return demand;
 }
 
@@ -70,12 +74,13 @@ Demand demand_of(const isa::Profile& profile, const isa::Vector& vector) {
   int64_t reads = vector.mode == isa::Mode::kAdd ? timing::kAddReads : taps;
   if (vector.mode == isa::Mode::kMultiply) reads = timing::kMultiplyReads;
   const int64_t setup = vector.mode == isa::Mode::kDepthwise ? timing::depthwise_setup(taps) : 0;
-  Demand demand{.gap = timing::kVectorGap, .latency = timing::kVectorLatency};
+  Demand demand{.latency = timing::kVectorLatency};
   for (const auto& [blocks, channels] : {std::pair{loops.blocks - 1, loops.channels}, {1, loops.last_channels}}) {
     demand.work += blocks * (setup + pixels * timing::vector_pixel(profile, reads, channels));
     demand.reads += blocks * pixels * reads;
     demand.writes += blocks * pixels * timing::vector_pixel(profile, 0, channels);
   }
+  demand.gap = std::max(demand.reads + loops.blocks * setup + timing::kVectorGap - demand.work, 0.0);
   return demand;
 }
 

@@ -125,29 +125,25 @@ LayerWriter::LayerWriter(const Network& network, const Layer& layer, bool sliced
   }
 }
 
-// An instruction stays within one image, one divisor of an average, and one value of what a second source repeats.
+// An instruction stays within one image and one divisor of an average, and its inputs are evenly spaced.
 std::vector<Outputs> LayerWriter::cut_axis(Interval outputs, Axis Source::* axis, int64_t fold) const {
   const Axis& first = layer_.sources.front().*axis;
-  std::vector<Outputs> runs;
-  // A short factor of an upsampling takes one instruction for each phase, and a long one for each input.
-  if (first.repeat > 1 && first.repeat * first.repeat < outputs.size() && outputs.size() <= kMaxCount) {
-    for (int64_t at = outputs.begin; at < outputs.begin + first.repeat; ++at) {
-      runs.push_back({at, ceil_div(outputs.end - at, first.repeat), first.repeat});
-    }
-    return runs;
-  }
   const int64_t repeat = std::max(first.repeat, (layer_.sources.back().*axis).repeat);
-  const int64_t period = repeat > 1 ? repeat : first.output;
   const auto divisor = [&](int64_t i) { return first.divisor(i % first.output, layer_.count_padding); };
-  for (int64_t begin = outputs.begin; begin < outputs.end;) {
-    int64_t end = std::min({outputs.end, begin - begin % period + period, begin + kMaxCount / first.stride * fold});
-    if (layer_.kind == Kind::kAverage) {
-      int64_t same = begin + 1;
-      while (same < end && divisor(same) == divisor(begin)) ++same;
-      end = same;
+  std::vector<Outputs> runs;
+  for (int64_t begin = outputs.begin, end = 0; begin < outputs.end; begin = end) {
+    const int64_t position = begin % first.output;
+    end = std::min({outputs.end, begin - position + first.output, begin + kMaxCount / first.stride * fold});
+    if (first.repeat > 1 && repeat * repeat < end - begin) {
+      // An upsampling by a small factor takes one instruction for each phase, and a large one for each input.
+      for (int64_t at = begin; at < begin + repeat; ++at) runs.push_back({at, ceil_div(end - at, repeat), repeat});
+      continue;
+    }
+    if (repeat > 1) end = std::min(end, begin - position % repeat + repeat);
+    for (int64_t next = begin + 1; layer_.kind == Kind::kAverage && next < end; ++next) {
+      if (divisor(next) != divisor(begin)) end = next;
     }
     runs.push_back({begin, (end - begin) / fold, fold});
-    begin = end;
   }
   return runs;
 }
@@ -336,12 +332,15 @@ void LayerWriter::write_streamed() {
   for (int64_t image = 0; image < result.rows; ++image) {
     for (int64_t first = 0; first < result.channels; first += lanes) {
       const int64_t count = std::min(lanes, result.channels - first);
+      // Pixels that lie as close on chip as in DDR come in long bursts.
+      const bool packs = count % profile_.granule_bytes == 0 || count <= lanes - profile_.granule_bytes;
+      const int64_t pitch = packs ? count : lanes;
       for (int64_t pixel = 0; pixel < pixels; pixel += buffer_pixels) {
         const int64_t taps = std::min(buffer_pixels, pixels - pixel);
         const int64_t address = buffer_ + loads++ % 2 * buffer_pixels * lanes;
         write_transfer(network_, isa::Opcode::kLoad, source.plane, pixel_bytes,
                        Interval::of(image * pixels + pixel, taps), Interval::of(source.channels.begin + first, count),
-                       address, lanes, assembler_);
+                       address, pitch, assembler_);
         std::vector<Access> accesses{{.bytes = Interval::of(address, taps * lanes)}};
         isa::Vector vector = vector_arithmetic(pixels);
         isa::Compute& compute = vector.compute;
@@ -355,7 +354,7 @@ void LayerWriter::write_streamed() {
                          .hold = pixel + taps < pixels};
         set_blocks(compute, count, lanes);
         compute.source.base = address;
-        compute.window = {.tap_x_step = lanes, .rows = 1, .row_bytes = taps * lanes};
+        compute.window = {.tap_x_step = pitch, .rows = 1, .row_bytes = taps * lanes};
         compute.destination.base = sums;
         compute.finish = finish(accesses);
         if (!compute.loops.hold) accesses.push_back({.writes = true, .bytes = Interval::of(sums, count)});

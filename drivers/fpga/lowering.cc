@@ -1,43 +1,12 @@
 #include "drivers/fpga/lowering.h"
 
 #include <functional>
-#include <numeric>
 #include <set>
-#include <unordered_map>
 
-#include "base/error.h"
-#include "drivers/fpga/mapping.h"
-#include "drivers/fpga/schedule.h"
+#include "drivers/fpga/network_builder.h"
 
 namespace avocet::fpga {
 namespace {
-
-// These keep every field of an instruction within its bits, and the planner quick.
-constexpr int64_t kMaxReach = 4096;  // of a window, its stride or its padding
-constexpr int64_t kMaxStepBytes = 1 << 20;
-constexpr int64_t kMaxSide = 1 << 20;
-constexpr int64_t kMaxPlaneBytes = 1 << 28;
-
-// A value as some channels of a plane.
-struct View {
-  size_t plane = 0;
-  std::vector<int64_t> channels;
-
-  Interval span() const {
-    const auto [lowest, highest] = std::ranges::minmax(channels);
-    return {lowest, highest + 1};
-  }
-  bool is_run() const { return std::ranges::is_sorted(channels) && span().size() == std::ssize(channels); }
-};
-
-// Images are [..., height, width, channels]. A tensor of lower rank is one pixel wide, so that its rows are short.
-Plane plane_of(const Shape& shape) {
-  Plane plane;
-  if (!shape.empty()) plane.channels = shape.back();
-  if (shape.size() >= 4) plane.width = shape[shape.size() - 2];
-  plane.rows = element_count(shape) / plane.row_bytes();
-  return plane;
-}
 
 // The axes of `shape` that a source's y and x follow, or -1.
 std::pair<int64_t, int64_t> spatial_axes(const Shape& shape) {
@@ -45,66 +14,59 @@ std::pair<int64_t, int64_t> spatial_axes(const Shape& shape) {
   return rank >= 4 ? std::pair{rank - 3, rank - 2} : std::pair{std::max<int64_t>(rank - 2, -1), int64_t{-1}};
 }
 
-// How `operand` is repeated to fill `result`, if it keeps the channels and some leading axes of the rows.
-bool repeats_simply(Shape operand, const Shape& result) {
-  operand.insert(operand.begin(), result.size() - operand.size(), 1);
-  if (result.empty()) return true;
-  const int64_t row_axes = spatial_axes(result).first + 1;
-  const auto kept = std::mismatch(operand.begin(), operand.begin() + row_axes, result.begin()).first;
-  return operand.back() == result.back() &&
-         std::all_of(kept, operand.begin() + row_axes, [](int64_t size) { return size == 1; });
+// Whether each row of `result` has its own row of `operand`, or shares one with its neighbours.
+bool rows_repeat(const Shape& operand, const Shape& result) {
+  const auto end = operand.begin() + spatial_axes(result).first + 1;
+  return std::all_of(std::mismatch(operand.begin(), end, result.begin()).first, end,
+                     [](int64_t size) { return size == 1; });
 }
 
-std::vector<int64_t> count_to(int64_t end) {
-  std::vector<int64_t> numbers(end);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
+// Without a window that looks up or down, a batch is one tall image.
+Source with_window(Source source, const Axis& y, const Axis& x) {
+  if (!y.is_identity()) source.y = y;
+  source.x = x;
+  for (Axis* axis : {&source.y, &source.x}) {
+    if (axis->kernel == 1) axis->dilation = 1;
+    if (axis->output == 1) axis->stride = 1;
+  }
+  return source;
+}
+
+bool covers_all(const Axis& axis) {
+  return axis.output == 1 && axis.kernel == axis.input && axis.dilation == 1 && axis.pad_before == 0;
+}
+
+// A nearest resize as a window, if it repeats or skips inputs evenly.
+Axis nearest_axis(const Resize& op, size_t spatial_axis, int64_t input, int64_t output) {
+  const std::vector<ResizeTap> taps = resize_taps(op, spatial_axis, input, output);
+  Axis axis{{.input = input, .output = output, .pad_before = -taps[0].low}};
+  const auto next = std::ranges::find_if(taps, [&](const ResizeTap& tap) { return tap.low != taps[0].low; });
+  axis.repeat = next - taps.begin();
+  if (next != taps.end()) axis.stride = next->low - taps[0].low;
+  for (int64_t i = 0; i < output; ++i) {
+    require(taps[i].low == axis.start(i),
+            "from {} to {} pixels it is uneven, and the FPGA only repeats or skips evenly", input, output);
+  }
+  return axis;
 }
 
 class Lowering {
  public:
-  Lowering(const isa::Profile& profile, const Graph& graph) : graph_(graph) { network_.profile = &profile; }
+  Lowering(NetworkBuilder& builder, const Graph& graph) : builder_(builder), graph_(graph) {}
 
-  void add_input(ValueId value) { place(view(value).plane, isa::Region::kInputs, network_.inputs); }
-
-  // `fusable` says that nothing else needs the node's first operand.
-  void add_node(const Node& node, size_t index, bool fusable) {
+  // `sole_reader` says that nothing else needs the node's first operand.
+  void add(const Node& node, bool sole_reader) {
     node_ = &node;
-    node_index_ = index;
-    fusable_ = fusable;
+    sole_reader_ = sole_reader;
     std::visit([this](const auto& op) { lower(op); }, node.op);
   }
 
-  void add_output(ValueId value) {
-    size_t plane = dense(value);
-    if (network_.planes[plane].producer == kNone || network_.planes[plane].region != isa::Region::kScratch) {
-      plane = add_layer({.sources = {pointwise(view(value))}}, value);
-    }
-    network_.planes[plane].must_store = true;
-    place(plane, isa::Region::kOutputs, network_.outputs);
-  }
-
-  Network finish() && {
-    for (size_t index = 0; index < network_.layers.size(); ++index) {
-      for (const Source& source : network_.layers[index].sources) {
-        Plane& plane = network_.planes[source.plane];
-        plane.last_reader = index;
-        if (plane.storage != source.plane) network_.planes[plane.storage].must_store = true;
-      }
-    }
-    return std::move(network_);
-  }
-
  private:
-  // A layer needs more activation memory than there is.
-  struct TooLarge : Error {
-    using Error::Error;
-  };
-
   ValueId operand(size_t index) const { return node_->inputs[index]; }
   ValueId result() const { return node_->outputs[0]; }
   const Shape& shape(ValueId value) const { return graph_.type(value).shape; }
   int64_t zero_point(ValueId value) const { return graph_.type(value).quantization->zero_point(); }
+  const View& input() { return builder_.view(operand(0)); }
 
   const Tensor& constant(size_t index, std::string_view what) const {
     const Tensor* tensor = graph_.constant(operand(index));
@@ -112,170 +74,50 @@ class Lowering {
     return *tensor;
   }
 
-  void place(size_t index, isa::Region region, std::vector<Interval>& ports) {
-    Plane& plane = network_.planes[index];
-    plane.region = region;
-    plane.offset = ports.empty() ? 0 : round_up<int64_t>(ports.back().end, isa::kBurstBytes);
-    ports.push_back(Interval::of(plane.offset, plane.bytes()));
-  }
-
-  Plane checked_plane(ValueId value) const {
-    const TensorType& type = graph_.type(value);
-    require(type.dtype == DType::kInt8, "it works on {}, and the FPGA only on int8", to_string(type));
-    require(element_count(type.shape) > 0, "it has an empty tensor");
-    const Plane plane = plane_of(type.shape);
-    require(std::max({plane.rows, plane.width, plane.channels}) <= kMaxSide && plane.bytes() <= kMaxPlaneBytes,
-            "{} is past the FPGA's limits of {} MiB, and of {} rows, columns or channels", to_string(type),
-            kMaxPlaneBytes >> 20, kMaxSide);
-    return plane;
-  }
-
-  size_t add_plane(Plane plane) {
-    if (plane.storage == kNone) plane.storage = network_.planes.size();
-    network_.planes.push_back(plane);
-    return network_.planes.size() - 1;
-  }
-
-  View& bind(ValueId value, size_t plane) { return views_[value] = {plane, count_to(network_.planes[plane].channels)}; }
-
-  // A value that no node has made is a constant or an input.
-  const View& view(ValueId value) {
-    if (const auto known = views_.find(value); known != views_.end()) return known->second;
-    Plane plane = checked_plane(value);
-    if (const Tensor* tensor = graph_.constant(value)) {
-      std::vector<uint8_t>& constants = network_.constants;
-      plane.region = isa::Region::kProgram;
-      plane.offset = std::ssize(constants);
-      constants.insert(constants.end(), tensor->bytes().text().begin(), tensor->bytes().text().end());
-      constants.resize(round_up<size_t>(constants.size(), isa::kBurstBytes));
-    }
-    return bind(value, add_plane(plane));
-  }
-
-  Source pointwise(const View& from) const {
-    const Plane& plane = network_.planes[from.plane];
-    return {from.plane, from.span(), Axis::identity(plane.rows), Axis::identity(plane.width)};
-  }
-
-  // Copies any channels of a plane, as a convolution whose outputs each have one weight of 1.
-  size_t select(const View& from, ValueId value) {
-    Layer layer{.sources = {pointwise(from)}};
-    if (std::ranges::adjacent_find(from.channels, [](int64_t a, int64_t b) { return b != a + 1; }) !=
-        from.channels.end()) {
-      layer.kind = Kind::kConvolution;
-      layer.groups = std::ssize(from.channels);
-      layer.weights = Tensor::of({layer.groups}, std::vector<int8_t>(layer.groups, 1));
-      layer.channel_map = from.channels;
-      layer.channels.assign(layer.groups, layer.uniform);
-    }
-    return add_layer(std::move(layer), value);
-  }
-
-  // The plane that holds the value and nothing else.
-  size_t dense(ValueId value) {
-    const View& from = view(value);
-    if (from.is_run() && from.span().size() == network_.planes[from.plane].channels) return from.plane;
-    return bind(value, select(from, value)).plane;
-  }
-
-  // The value as adjacent channels, which is all that the vector engine can read.
-  Source run_of(ValueId value) {
-    if (!view(value).is_run()) dense(value);
-    return pointwise(view(value));
-  }
-
-  void check_window(const Source& source) const {
-    for (const Axis& axis : {source.y, source.x}) {
-      const int64_t overhang = axis.position(axis.output / axis.repeat - 1, 0) - axis.input;
-      const int64_t reach = std::max({(axis.kernel - 1) * axis.dilation, axis.stride, axis.pad_before, overhang});
-      if (reach > kMaxReach) throw TooLarge(fmt::format("its window, stride or padding is over {} pixels", kMaxReach));
-    }
-    const Axis& x = source.x;
-    const int64_t overhang = x.position(x.output / x.repeat - 1, x.kernel - 1) - x.input;
-    const int64_t step = std::max({x.stride, x.dilation, x.pad_before, overhang});
-    if (step * network_.planes[source.plane].channels > kMaxStepBytes) {
-      throw TooLarge(fmt::format("its stride or padding is over {} bytes of a row", kMaxStepBytes));
-    }
-  }
-
-  // Adds a layer whose result is shaped like `value`, if it fits the chip at worst in a stage of its own.
-  size_t add_layer(Layer layer, ValueId value) {
-    Plane plane = checked_plane(value);
-    if (!layer.streamed) std::ranges::for_each(layer.sources, [&](const Source& source) { check_window(source); });
-    plane.producer = network_.layers.size();
-    layer.node = node_index_;
-    layer.result = add_plane(plane);
-    Layer& added = network_.layers.emplace_back(std::move(layer));
-    const int64_t capacity = isa::activation_bytes(*network_.profile);
-    int64_t needed = 0;
-    for (const bool may_fold : {true, false}) {
-      added.mapping = map_layer(network_, added, may_fold);
-      network_.planes.back().must_store = true;
-      needed = added.streamed ? 0 : least_memory(network_, plane.producer);
-      network_.planes.back().must_store = false;
-      if (needed <= (may_fold ? capacity / 4 : capacity)) return added.result;
-    }
-    network_.layers.pop_back();
-    network_.planes.pop_back();
-    throw TooLarge(fmt::format("one pixel of it needs {} KiB on chip, and the {} accelerator has {} KiB",
-                               ceil_div<int64_t>(needed, 1024), network_.profile->name, capacity / 1024));
-  }
-
-  // A view drags its whole plane on chip. If that is too much, its channels are first copied out.
-  void add_result(const std::function<Layer()>& make) {
+  // A view brings its whole plane on chip. If that is too much, the first `operands` are copied out of theirs.
+  void add_result(const std::function<Layer()>& make, size_t operands = 1) {
+    const Plane plane = builder_.plane_for(result());
     try {
-      bind(result(), add_layer(make(), result()));
+      builder_.bind(result(), builder_.add_layer(make(), plane));
     } catch (const TooLarge&) {
-      for (const ValueId input : node_->inputs) {
-        if (views_.contains(input)) dense(input);
-      }
-      bind(result(), add_layer(make(), result()));
+      for (size_t index = 0; index < operands; ++index) builder_.dense(operand(index));
+      builder_.bind(result(), builder_.add_layer(make(), plane));
     }
-    made_by_layer_.insert(result());
-  }
-
-  // Without a window that looks up or down, a batch is one tall image.
-  static Source with_window(Source source, const WindowAxis& y, const WindowAxis& x) {
-    if (!Axis{y}.is_identity()) source.y = {y};
-    source.x = {x};
-    for (Axis* axis : {&source.y, &source.x}) {
-      if (axis->kernel == 1) axis->dilation = 1;
-      if (axis->output == 1) axis->stride = 1;
-    }
-    return source;
+    alone_in_plane_.insert(result());
   }
 
   Source windowed(const Source& source, const Window& window) const {
     require(window.rank() <= 2, "it has three spatial axes, and the FPGA takes at most two");
     const auto axes = resolve_window(window, shape(operand(0))).axes;
-    return window.rank() == 2 ? with_window(source, axes[1], axes[2]) : with_window(source, axes[2], {});
+    return window.rank() == 2 ? with_window(source, {axes[1]}, {axes[2]}) : with_window(source, {axes[2]}, {});
+  }
+
+  Layer convolution(const Conv& op) {
+    Layer layer{.kind = Kind::kConvolution,
+                .padding = zero_point(operand(0)),
+                .weights = constant(1, "weights"),
+                .groups = op.groups,
+                .range = op.requantize->range()};
+    const auto biases = constant(2, "biases").elements<int32_t>();
+    for (size_t channel = 0; channel < biases.size(); ++channel) {
+      const Rescale rescale = op.requantize->rescales[channel];
+      layer.channels.push_back({.bias = biases[channel], .multiplier = rescale.multiplier, .shift = rescale.shift});
+    }
+    const bool depthwise = op.groups > 1 && op.groups == shape(operand(0)).back() && op.groups == std::ssize(biases) &&
+                           layer.weights.size() <= op.groups * isa::kMaxDepthwiseTaps;
+    if (depthwise) layer.kind = Kind::kDepthwise;
+    layer.sources = {windowed(depthwise ? builder_.run_of(operand(0)) : builder_.pointwise(input()), op.window)};
+    layer.channel_map = input().channels;
+    return layer;
   }
 
   void lower(const Conv& op) {
-    view(operand(0));
-    add_result([&] {
-      Layer layer{.kind = Kind::kConvolution,
-                  .padding = zero_point(operand(0)),
-                  .weights = constant(1, "weights"),
-                  .groups = op.groups,
-                  .range = op.requantize->range()};
-      const auto biases = constant(2, "biases").elements<int32_t>();
-      for (size_t channel = 0; channel < biases.size(); ++channel) {
-        const Rescale rescale = op.requantize->rescales[channel];
-        layer.channels.push_back({.bias = biases[channel], .multiplier = rescale.multiplier, .shift = rescale.shift});
-      }
-      const bool depthwise = op.groups > 1 && op.groups == shape(operand(0)).back() &&
-                             op.groups == std::ssize(biases) &&
-                             layer.weights.size() <= op.groups * isa::kMaxDepthwiseTaps;
-      if (depthwise) layer.kind = Kind::kDepthwise;
-      layer.sources = {windowed(depthwise ? run_of(operand(0)) : pointwise(view(operand(0))), op.window)};
-      layer.channel_map = view(operand(0)).channels;
-      return layer;
-    });
+    input();
+    add_result([&] { return convolution(op); });
   }
 
-  Layer pool_layer(const Pool& op) {
-    Layer layer{.kind = Kind::kMax, .sources = {windowed(run_of(operand(0)), op.window)}, .padding = INT8_MIN};
+  Layer pool(const Pool& op) {
+    Layer layer{.kind = Kind::kMax, .sources = {windowed(builder_.run_of(operand(0)), op.window)}, .padding = INT8_MIN};
     if (op.kind == PoolKind::kMax) return layer;
     const Rescale rescale = op.requantize->rescales[0];
     require(fits_one_dsp(divide(rescale, layer.taps())), "an average of {} values is finer than the FPGA's multiplier",
@@ -288,206 +130,202 @@ class Lowering {
     return layer;
   }
 
+  // A large maximum whose windows overlap is quicker along the rows and then down the columns. Returns what is left.
+  Layer separate(Layer layer) {
+    const Source source = layer.sources[0];
+    const bool pays = source.y.output > 1 && 2 * (source.y.stride * source.x.kernel + source.y.kernel) <= layer.taps();
+    if (layer.kind != Kind::kMax || !pays) return layer;
+    Plane across = builder_.plane_for(result());
+    across.rows = builder_.plane_for(operand(0)).rows;
+    layer.sources[0].y = Axis::identity(across.rows);
+    layer.sources[0] = builder_.pointwise(builder_.add_layer(layer, across));
+    layer.sources[0].y = source.y;
+    return layer;
+  }
+
   void lower(const Pool& op) {
     try {
-      add_result([&] { return pool_layer(op); });
+      add_result([&] { return separate(pool(op)); });
     } catch (const TooLarge&) {
-      Layer layer = pool_layer(op);
-      const auto is_whole = [](const Axis& axis) {
-        return axis.output == 1 && axis.kernel == axis.input && axis.dilation == 1 && axis.pad_before == 0;
-      };
+      Layer layer = pool(op);
       const Source& source = layer.sources[0];
-      if (!is_whole(source.x) || !(is_whole(source.y) || source.y.is_identity())) throw;
+      if (!covers_all(source.x) || !(covers_all(source.y) || source.y.is_identity())) throw;
       layer.streamed = true;
-      bind(result(), add_layer(std::move(layer), result()));
+      builder_.bind(result(), builder_.add_layer(std::move(layer), builder_.plane_for(result())));
     }
   }
 
-  // An operand of a Binary, repeated over the rows and columns that it lacks.
+  // An operand of a Binary, repeated over the rows, columns and channels that it lacks.
   Source broadcast(ValueId value) {
     const Shape& full = shape(result());
-    require(repeats_simply(shape(value), full), "it broadcasts {} to {}, and the FPGA only repeats whole pixels",
-            to_string(shape(value)), to_string(full));
     Shape padded = shape(value);
     padded.insert(padded.begin(), full.size() - padded.size(), 1);
+    require(rows_repeat(padded, full), "it repeats {} across the batch of {}, which the FPGA cannot",
+            to_string(shape(value)), to_string(full));
+    const bool same_rows = builder_.plane_for(value).width == plane_of(padded).width;
     const Plane from = plane_of(padded);
     const Plane to = plane_of(full);
-    Source source = from.width == plane_of(shape(value)).width ? run_of(value) : pointwise(reshaped(value, from));
+    Source source = same_rows ? builder_.run_of(value) : builder_.pointwise(builder_.reshaped(value, from));
+    if (from.channels != to.channels) {
+      source = builder_.pointwise(builder_.select({source.plane, std::vector(to.channels, source.channels.begin)}));
+    }
     source.y = Axis::repeating(from.rows, to.rows);
     source.x = Axis::repeating(from.width, to.width);
     return source;
   }
 
-  void lower(const Binary& op) {
-    view(operand(0));
-    require(op.requantize.has_value(), "the FPGA only adds, subtracts and multiplies quantised tensors");
-    const bool swapped = element_count(shape(operand(0))) != element_count(shape(result()));
-    require(!swapped || element_count(shape(operand(1))) == element_count(shape(result())),
-            "it broadcasts both operands, and the FPGA only one");
+  Layer binary(const Binary& op) {
     const std::vector<Rescale>& rescales = op.requantize->rescales;
     const int64_t zero_a = zero_point(operand(0));
     const int64_t zero_b = zero_point(operand(1));
-    add_result([&] {
-      Layer layer{.sources = {broadcast(operand(0)), broadcast(operand(1))}, .range = op.requantize->range()};
-      if (op.kind == BinaryKind::kMul) {
-        layer.kind = Kind::kMultiply;
-        layer.weight = -zero_b;
-        layer.second_weight = -zero_a;
-        layer.uniform = {.bias = zero_a * zero_b, .multiplier = rescales[0].multiplier, .shift = rescales[0].shift};
-      } else {
-        layer.kind = Kind::kAdd;
-        layer.weight = rescales[0].multiplier;
-        layer.second_weight = op.kind == BinaryKind::kSub ? -rescales[1].multiplier : rescales[1].multiplier;
-        const int64_t bias = -zero_a * layer.weight - zero_b * layer.second_weight;
-        layer.uniform = {.bias = bias, .multiplier = 1, .shift = rescales[0].shift};
-      }
-      if (swapped) {
-        std::swap(layer.sources[0], layer.sources[1]);
-        std::swap(layer.weight, layer.second_weight);
-      }
-      return layer;
-    });
+    Layer layer{.sources = {broadcast(operand(0)), broadcast(operand(1))}, .range = op.requantize->range()};
+    if (op.kind == BinaryKind::kMul) {
+      layer.kind = Kind::kMultiply;
+      layer.weight = -zero_b;
+      layer.second_weight = -zero_a;
+      layer.uniform = {.bias = zero_a * zero_b, .multiplier = rescales[0].multiplier, .shift = rescales[0].shift};
+    } else {
+      layer.kind = Kind::kAdd;
+      layer.weight = rescales[0].multiplier;
+      layer.second_weight = op.kind == BinaryKind::kSub ? -rescales[1].multiplier : rescales[1].multiplier;
+      const int64_t bias = -zero_a * layer.weight - zero_b * layer.second_weight;
+      layer.uniform = {.bias = bias, .multiplier = 1, .shift = rescales[0].shift};
+    }
+    // Only the second source may repeat.
+    const auto repeats = [&] { return !layer.sources[0].y.is_identity() || !layer.sources[0].x.is_identity(); };
+    if (repeats()) {
+      std::swap(layer.sources[0], layer.sources[1]);
+      std::swap(layer.weight, layer.second_weight);
+    }
+    require(!repeats(), "it broadcasts both operands over the image, and the FPGA only one");
+    return layer;
+  }
+
+  void lower(const Binary& op) {
+    input();
+    require(op.requantize.has_value(), "the FPGA only adds, subtracts and multiplies quantised tensors");
+    add_result([&] { return binary(op); }, 2);
   }
 
   void lower(const Table& op) {
-    const size_t plane = view(operand(0)).plane;
-    if (!fusable_ || !made_by_layer_.contains(operand(0))) {
-      add_result([&] { return Layer{.sources = {run_of(operand(0))}, .table = op.entries}; });
+    if (!sole_reader_ || !alone_in_plane_.contains(operand(0))) {
+      add_result([&] { return Layer{.sources = {builder_.run_of(operand(0))}, .table = op.entries}; });
       return;
     }
-    std::vector<int8_t>& table = network_.layers[network_.planes[plane].producer].table;
+    std::vector<int8_t>& table = builder_.producer(input()).table;
     for (int8_t& entry : table) entry = op.entries[entry - INT8_MIN];
     if (table.empty()) table = op.entries;
-    bind(result(), plane);
-    made_by_layer_.insert(result());
+    builder_.bind(result(), input());
+    alone_in_plane_.insert(result());
   }
 
   void lower(const Concat& op) {
-    view(operand(0));
+    builder_.plane_for(result());
     require(op.axis == graph_.type(result()).rank() - 1, "it joins along axis {}, and the FPGA only along the channels",
             op.axis);
-    add_result([&] {
+    const auto make = [&] {
       Layer layer;
-      for (const ValueId input : node_->inputs) layer.sources.push_back(run_of(input));
+      for (const ValueId part : node_->inputs) layer.sources.push_back(builder_.run_of(part));
       return layer;
-    });
+    };
+    add_result(make, node_->inputs.size());
   }
 
-  View pick_channels(std::span<const int64_t> indices) {
-    const View& from = view(operand(0));
-    View picked{.plane = from.plane};
-    for (const int64_t index : indices) picked.channels.push_back(from.channels[index]);
-    return picked;
-  }
-
-  // A copy of the operand's `channels` through a window of one tap. `along` gives that window for an axis.
-  void copy_through(const std::function<WindowAxis(int64_t)>& along, std::span<const int64_t> channels,
-                    int64_t padding) {
-    const Shape& from = shape(operand(0));
-    const auto [y, x] = spatial_axes(from);
+  // The result is the operand's channels at `indices`, and `fill` where an index is -1, through a window of one tap.
+  // `along` gives that window for each axis before the channels.
+  void move(const std::vector<int64_t>& indices, const std::function<Axis(int64_t)>& along, int64_t fill = 0) {
+    builder_.plane_for(result());
+    const auto [y, x] = spatial_axes(shape(operand(0)));
     for (int64_t axis = 0; axis < y; ++axis) {
-      require(Axis{along(axis)}.is_identity(), "it changes the batch, which the FPGA cannot");
+      require(along(axis).is_identity(), "it changes the batch, which the FPGA cannot");
     }
-    const WindowAxis rows = y >= 0 ? along(y) : WindowAxis{};
-    const WindowAxis columns = x >= 0 ? along(x) : WindowAxis{};
-    checked_plane(result());
-    if (Axis{rows}.is_identity() && Axis{columns}.is_identity()) {
-      views_[result()] = pick_channels(channels);
+    const Axis rows = y >= 0 ? along(y) : Axis{};
+    const Axis columns = x >= 0 ? along(x) : Axis{};
+    require(rows.stride > 0 && columns.stride > 0, "it reverses an image, which the FPGA cannot");
+    const auto picked = [&] {
+      View view{.plane = input().plane};
+      for (const int64_t index : indices) view.channels.push_back(index >= 0 ? input().channels[index] : -1);
+      return view;
+    };
+    // A convolution can read a view only if no two of its weights fall on the same byte.
+    const std::set distinct(indices.begin(), indices.end());
+    const bool is_view = distinct.size() == indices.size() && !distinct.contains(-1);
+    if (!is_view) builder_.dense(operand(0));
+    const View channels = is_view ? picked() : builder_.select(picked(), fill);
+    if (rows.is_identity() && columns.is_identity()) {
+      builder_.bind(result(), channels);
       return;
     }
-    require(rows.stride > 0 && columns.stride > 0 && View{0, {channels.begin(), channels.end()}}.is_run(),
-            "it reverses an image, or takes every few channels of a part of one");
     add_result([&] {
-      run_of(operand(0));
-      Source source = pointwise(view(operand(0)));
-      source.channels = pick_channels(channels).span();
-      return Layer{.sources = {with_window(source, rows, columns)}, .padding = padding};
+      const View from = is_view ? picked() : channels;
+      const Source source = builder_.pointwise(from.is_run() ? from : builder_.select(from));
+      return Layer{.sources = {with_window(source, rows, columns)}, .padding = fill};
     });
+  }
+
+  // The channels that a window of one tap reads.
+  static std::vector<int64_t> channels_of(const Axis& axis) {
+    std::vector<int64_t> indices;
+    for (int64_t i = 0; i < axis.output; ++i) {
+      indices.push_back(axis.start(i) >= 0 && axis.start(i) < axis.input ? axis.start(i) : -1);
+    }
+    return indices;
+  }
+
+  void move(const std::function<Axis(int64_t)>& along, int64_t fill = 0) {
+    builder_.plane_for(result());
+    const int64_t rank = graph_.type(result()).rank();
+    move(channels_of(rank > 0 ? along(rank - 1) : Axis{}), along, fill);
   }
 
   void lower(const Slice& op) {
-    view(operand(0));
     const Shape& from = shape(operand(0));
     const std::vector<SliceAxis> axes = resolve_slice(op, from, constant(1, "bounds"), constant(2, "bounds"));
-    const SliceAxis last = axes.empty() ? SliceAxis{.count = 1} : axes.back();
-    std::vector<int64_t> channels = count_to(last.count);
-    for (int64_t& channel : channels) channel = last.start + channel * last.step;
-    const auto along = [&](int64_t axis) {
-      return WindowAxis{
-          .input = from[axis], .output = axes[axis].count, .stride = axes[axis].step, .pad_before = -axes[axis].start};
-    };
-    copy_through(along, channels, 0);
+    move([&](int64_t axis) {
+      const SliceAxis& slice = axes[axis];
+      return Axis{{.input = from[axis], .output = slice.count, .stride = slice.step, .pad_before = -slice.start}};
+    });
   }
 
   void lower(const Pad& op) {
-    const int64_t channels = std::ssize(view(operand(0)).channels);
-    const Shape& from = shape(operand(0));
-    const std::vector<int64_t> pads = constant(1, "pads").to_integers();
+    input();
     require(op.mode == PadMode::kConstant && op.value >= INT8_MIN && op.value <= INT8_MAX,
             "the FPGA only pads with a constant");
-    require(!from.empty() && pads[from.size() - 1] == 0 && pads.back() == 0,
-            "it pads the channels, and the FPGA only rows and columns");
+    const std::vector<int64_t> pads = constant(1, "pads").to_integers();
     const auto along = [&](int64_t axis) {
-      return WindowAxis{.input = from[axis], .output = shape(result())[axis], .pad_before = pads[axis]};
+      return Axis{{.input = shape(operand(0))[axis], .output = shape(result())[axis], .pad_before = pads[axis]}};
     };
-    copy_through(along, count_to(channels), static_cast<int64_t>(op.value));
+    move(along, static_cast<int64_t>(op.value));
+  }
+
+  void lower(const Resize& op) {
+    input();
+    const Shape& from = shape(operand(0));
+    require(op.interpolation == Interpolation::kNearest, "the FPGA only resizes by nearest neighbours");
+    move([&](int64_t axis) {
+      const bool is_spatial = axis > 0 && axis + 1 < std::ssize(from);
+      return is_spatial ? nearest_axis(op, axis - 1, from[axis], shape(result())[axis]) : Axis::identity(from[axis]);
+    });
   }
 
   void lower(const Gather& op) {
-    const int64_t channels = std::ssize(view(operand(0)).channels);
+    const int64_t channels = std::ssize(input().channels);
     const Tensor& given = constant(1, "indices");
     require(op.axis == graph_.type(operand(0)).rank() - 1 && given.shape().size() == 1,
             "the FPGA only gathers a list of channels");
-    checked_plane(result());
     std::vector<int64_t> indices = given.to_integers();
     for (int64_t& index : indices) {
       require(index >= -channels && index < channels, "its index {} is out of range", index);
       if (index < 0) index += channels;
     }
-    // A convolution could not read a view with a repeated channel, whose weights would have to be added.
-    if (std::set(indices.begin(), indices.end()).size() == indices.size()) {
-      views_[result()] = pick_channels(indices);
-    } else {
-      dense(operand(0));
-      bind(result(), select(pick_channels(indices), result()));
-    }
-  }
-
-  void lower(const Resize& op) {
-    view(operand(0));
-    const Shape& from = shape(operand(0));
-    require(op.interpolation == Interpolation::kNearest && from.size() <= 4,
-            "the FPGA only resizes one or two axes, by nearest neighbours");
-    const Plane to = checked_plane(result());
-    for (size_t axis = 1; axis + 1 < from.size(); ++axis) {
-      const int64_t size = shape(result())[axis];
-      const std::vector<ResizeTap> taps = resize_taps(op, axis - 1, from[axis], size);
-      for (int64_t i = 0; i < size; ++i) {
-        require(size % from[axis] == 0 && taps[i].low == i / (size / from[axis]),
-                "from {} to {} it does not repeat each pixel equally often, which is all that the FPGA does",
-                from[axis], size);
-      }
-    }
-    add_result([&] {
-      Source source = run_of(operand(0));
-      source.y = Axis::repeating(source.y.input, to.rows);
-      source.x = Axis::repeating(source.x.input, to.width);
-      return Layer{.sources = {source}};
-    });
-  }
-
-  // The same bytes as another shape. They pass through DDR, where every plane is dense.
-  View reshaped(ValueId value, Plane as) {
-    const int64_t channels = as.channels;
-    as.storage = network_.planes[dense(value)].storage;
-    return {add_plane(as), count_to(channels)};
+    move(indices, [&](int64_t axis) { return Axis::identity(shape(result())[axis]); });
   }
 
   void lower(const Reshape& /*op*/) {
-    const Plane from = checked_plane(operand(0));
-    const Plane to = checked_plane(result());
-    View same = from.width == to.width && from.channels == to.channels ? view(operand(0)) : reshaped(operand(0), to);
-    views_[result()] = std::move(same);
+    const Plane from = builder_.plane_for(operand(0));
+    const Plane to = builder_.plane_for(result());
+    const bool same = from.width == to.width && from.channels == to.channels;
+    builder_.bind(result(), same ? input() : builder_.reshaped(operand(0), to));
   }
 
   template <typename Primitive>
@@ -495,22 +333,20 @@ class Lowering {
     fail("the FPGA has no {} operation", primitive_name(node_->op));
   }
 
+  NetworkBuilder& builder_;
   const Graph& graph_;
-  Network network_;
-  std::unordered_map<ValueId, View> views_;
-  std::set<ValueId> made_by_layer_;  // the values that have their planes to themselves
+  std::set<ValueId> alone_in_plane_;  // the values whose layers may still take a table
   const Node* node_ = nullptr;
-  size_t node_index_ = 0;
-  bool fusable_ = false;
+  bool sole_reader_ = false;
 };
 
 }  // namespace
 
 std::string refusal(const isa::Profile& profile, const Graph& graph, const Node& node) {
   try {
-    Lowering lowering(profile, graph);
-    lowering.add_node(node, 0, false);
-    lowering.add_output(node.outputs[0]);
+    NetworkBuilder builder(profile, graph);
+    Lowering(builder, graph).add(node, false);
+    builder.add_output(node.outputs[0]);
   } catch (const Error& error) {
     return error.what();
   }
@@ -519,16 +355,17 @@ std::string refusal(const isa::Profile& profile, const Graph& graph, const Node&
 
 Network lower(const isa::Profile& profile, const Graph& graph) {
   const Uses uses(graph);
-  Lowering lowering(profile, graph);
-  for (const Port& port : graph.inputs) lowering.add_input(port.value);
+  NetworkBuilder builder(profile, graph);
+  Lowering lowering(builder, graph);
+  for (const Port& port : graph.inputs) builder.add_input(port.value);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    with_context(describe(node), [&] {
-      lowering.add_node(node, index, !node.inputs.empty() && uses.only_reader(node.inputs[0]) == &node);
-    });
+    builder.set_node(index);
+    with_context(describe(node),
+                 [&] { lowering.add(node, !node.inputs.empty() && uses.only_reader(node.inputs[0]) == &node); });
   }
-  for (const Port& port : graph.outputs) lowering.add_output(port.value);
-  return std::move(lowering).finish();
+  for (const Port& port : graph.outputs) builder.add_output(port.value);
+  return std::move(builder).finish();
 }
 
 }  // namespace avocet::fpga

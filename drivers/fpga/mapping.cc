@@ -259,7 +259,7 @@ std::vector<Piece> cut_into_pieces(const isa::Profile& profile, const Layer& lay
       const int64_t step = blocks[next].column - blocks[next - 1].column;
       return blocks[next].chunks == block.chunks && step >= 0 && step == blocks[first + 1].column - block.column;
     };
-    const int64_t end = std::min(std::ssize(blocks), first + std::min(most_blocks, profile.weight_bytes / 8 / bytes));
+    const int64_t end = std::min(std::ssize(blocks), first + std::min(most_blocks, usual_piece_bytes(profile) / bytes));
     while (piece.blocks.end < end && continues(piece.blocks.end)) ++piece.blocks.end;
     pieces.push_back(piece);
     first = piece.blocks.end;

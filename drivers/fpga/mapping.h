@@ -25,6 +25,9 @@ struct Piece {
   Interval constants;  // set by whoever packs it
 };
 
+// Blocks are joined into pieces of up to this size.
+inline int64_t usual_piece_bytes(const isa::Profile& profile) { return profile.weight_bytes / 8; }
+
 // Pieces small enough that the next ones load while one is in use. `fine` ones let the vector engine follow closely.
 std::vector<Piece> cut_into_pieces(const isa::Profile& profile, const Layer& layer, bool fine);
 

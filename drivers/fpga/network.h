@@ -58,7 +58,7 @@ struct Axis : WindowAxis {
   static Axis identity(int64_t size) { return repeating(size, size); }
   static Axis repeating(int64_t input, int64_t output) { return {{.input = input, .output = output}, output / input}; }
 
-  bool is_identity() const { return input == output && kernel == 1 && stride == 1 && pad_before == 0; }
+  bool is_identity() const { return input == output && kernel == 1 && stride == 1 && pad_before == 0 && repeat == 1; }
 
   // Where output `i` has its first tap, within its image. It may be in the padding.
   int64_t start(int64_t i) const { return position(i % output / repeat, 0); }

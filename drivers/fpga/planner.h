@@ -24,7 +24,12 @@ struct Stage {
   std::vector<int64_t> buffers;  // for each layer, the address of its mapping's buffer
 };
 
+struct Plan {
+  std::vector<Stage> stages;
+  double cycles = 0;  // only good for comparing plans
+};
+
 // The quickest plan found, by a rough model of the engines, the banks and the memory.
-std::vector<Stage> plan_stages(const Network& network);
+Plan plan_stages(const Network& network);
 
 }  // namespace avocet::fpga

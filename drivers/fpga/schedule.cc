@@ -1,11 +1,19 @@
 #include "drivers/fpga/schedule.h"
 
+#include <utility>
+
+#include "drivers/fpga/mapping.h"
+
 namespace avocet::fpga {
 
 Schedule::Schedule(const Network& network, size_t first_layer, size_t end_layer, int64_t band)
-    : network_(&network), first_(first_layer), size_(end_layer - first_layer) {
+    : network_(&network),
+      first_(first_layer),
+      size_(end_layer - first_layer),
+      band_(band),
+      lowest_(lowest_rows(network, first_layer, end_layer)) {
   find_usages();
-  find_bands(band);
+  find_bands();
   for (Usage& usage : usages_) usage.rows = ring_rows(usage);
   for (size_t index = 0; index < size_; ++index) {
     for (const Source& source : layer(index).sources) {
@@ -44,13 +52,12 @@ void Schedule::find_usages() {
 }
 
 // Works back from the end, so that every row is computed as late as it can be and rings stay small.
-void Schedule::find_bands(int64_t band) {
-  const int64_t lowest = lowest_rows(*network_, first_, first_ + size_);
+void Schedule::find_bands() {
   std::vector<int64_t> bands;
   for (size_t index = 0; index < size_; ++index) {
     const int64_t rows = network_->planes[layer(index).result].rows;
     done_.push_back(rows);
-    bands.push_back(ceil_div(rows * band, lowest));
+    bands.push_back(ceil_div(rows * band_, lowest_));
   }
   for (bool started = true; started;) {
     const size_t after = done_.size() - size_;
@@ -154,6 +161,8 @@ int64_t Schedule::most_strips() const {
   return network_->planes[layer(size_ - 1).result].width / layer(size_ - 1).mapping.fold;
 }
 
+namespace {
+
 int64_t least_memory(const Network& network, size_t layer) {
   const Schedule schedule(network, layer, layer + 1, 1);
   const std::vector<int64_t> widths = schedule.widths(schedule.most_strips());
@@ -163,6 +172,23 @@ int64_t least_memory(const Network& network, size_t layer) {
     bytes += allocated(usage.rows * widths[index] * network.planes[usage.plane].channels);
   }
   return bytes;
+}
+
+}  // namespace
+
+int64_t map_to_fit(Network& network, size_t layer) {
+  Layer& mapped = network.layers[layer];
+  // At worst the result has to leave the chip.
+  bool& must_store = network.planes[mapped.result].must_store;
+  const bool was_stored = std::exchange(must_store, true);
+  int64_t needed = 0;
+  for (const bool may_fold : {true, false}) {
+    mapped.mapping = map_layer(network, mapped, may_fold);
+    needed = mapped.streamed ? mapped.mapping.buffer_bytes : least_memory(network, layer);
+    if (mapped.mapping.fold == 1 || needed <= isa::activation_bytes(*network.profile) / 4) break;
+  }
+  must_store = was_stored;
+  return needed;
 }
 
 }  // namespace avocet::fpga

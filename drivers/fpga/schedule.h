@@ -33,6 +33,9 @@ class Schedule {
   // The rows of the stage's lowest plane, single rows aside: the band that does everything in one.
   static int64_t lowest_rows(const Network& network, size_t first_layer, size_t end_layer);
 
+  int64_t band_rows() const { return band_; }
+  bool is_whole() const { return band_ == lowest_; }
+
   size_t first_layer() const { return first_; }
   size_t size() const { return size_; }
   const Layer& layer(size_t index) const { return network_->layers[first_ + index]; }
@@ -64,19 +67,22 @@ class Schedule {
   }
   int64_t first_read(int64_t turn, const Usage::Reader& reader) const;
   void find_usages();
-  void find_bands(int64_t band);
+  void find_bands();
   int64_t ring_rows(const Usage& usage) const;
   bool may_replace(size_t layer, const Source& source) const;
 
   const Network* network_;
   size_t first_;
   size_t size_;
+  int64_t band_;
+  int64_t lowest_;
   std::vector<Usage> usages_;  // those of the layers' results first, in their order
   std::vector<int64_t> done_;  // [turn, layer]: the rows finished before the turn
 };
 
-// The activation memory that the layer needs in a stage of its own, with the smallest bands and strips.
-int64_t least_memory(const Network& network, size_t layer);
+// Gives the layer its mapping, folded unless that takes too much memory. Returns the activation memory that it then
+// needs in a stage of its own, with the smallest bands and strips.
+int64_t map_to_fit(Network& network, size_t layer);
 
 // What a buffer of so many bytes takes up.
 inline int64_t allocated(int64_t bytes) { return round_up<int64_t>(bytes, kAlignment); }

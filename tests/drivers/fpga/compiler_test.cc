@@ -74,6 +74,46 @@ TEST(Compiler, CompilesWhateverItAcceptsUpToTheLimitOfMemory) {
   EXPECT_GE(refused, 1);
 }
 
+// With so little memory nearly every stage has rings and strips, and many layers only just fit.
+TEST(Compiler, CompilesWhateverItAcceptsInAnyCombination) {
+  isa::Profile cramped = isa::kTiny;
+  cramped.banks = 2;
+  cramped.bank_bytes = 2048;
+  cramped.weight_bytes = 4096;
+  constexpr int kGraphs = 300;
+  int accepted = 0;
+  for (uint32_t seed = 1; seed <= kGraphs; ++seed) {
+    const Graph graph = random_graph(seed, 10, 16, 100);
+    const auto accepts = [&](const Node& node) { return refusal(cramped, graph, node).empty(); };
+    if (!std::ranges::all_of(graph.nodes, accepts)) continue;
+    ++accepted;
+    ASSERT_TRUE(test::agrees_with_reference(*make_emulated_driver(cramped, seed), graph)) << "seed " << seed;
+  }
+  EXPECT_GT(accepted, kGraphs / 2);
+  EXPECT_LT(accepted, kGraphs);
+}
+
+TEST(Compiler, SplitsLoopsThatWouldOverflowTheirFields) {
+  const auto driver = make_emulated_driver(isa::kFz3, 1);
+  for (const Shape& shape : {Shape{1, 70001, 1, 1}, Shape{1, 1, 70001, 1}, Shape{2, 35000, 2, 1}}) {
+    GraphMaker g;
+    const ValueId x = g.input(shape);
+    const ValueId pooled = g.random.pool(g.builder, x, PoolKind::kAverage, Window::of({3, 3}, 1, 1));
+    const Graph graph = g.finish({g.conv(x, 1, 3, 5), g.add(pooled, x), g.upsample(x, 2, 2), g.global_pool(x)});
+    EXPECT_TRUE(test::agrees_with_reference(*driver, graph));
+  }
+}
+
+TEST(Compiler, GivesDepthwiseLayersToTheMatrixEngineWhenItWouldBeIdle) {
+  GraphMaker g;
+  ValueId x = g.input({1, 40, 40, 64});
+  for (int i = 0; i < 6; ++i) x = g.depthwise(x, 3);
+  const Graph graph = g.finish({x});
+  const int64_t on_vector_alone = 6 * 40 * 40 * 9;
+  EXPECT_LT(modelled_cycles(graph), on_vector_alone * 9 / 10);
+  EXPECT_TRUE(test::agrees_with_reference(*make_emulated_driver(isa::kFz3, 1), graph));
+}
+
 TEST(Compiler, KeepsAChainOfLayersOnChipThoughNoTensorFitsWhole) {
   GraphMaker g;
   const Graph graph = g.finish({g.conv(g.depthwise(g.conv(g.input({1, 200, 200, 16}), 96), 3), 16)});

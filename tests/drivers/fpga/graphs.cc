@@ -124,7 +124,8 @@ class RandomGraph : public GraphMaker {
     if (random.chance(0.3)) return global_pool(x);
     for (int64_t axis = random.integer(0, 3); axis < 2; ++axis) shape[axis] = 1;
     if (random.chance(0.5)) shape[2] = 1;
-    if (random.chance(0.2)) shape = {shape[3]};
+    if (random.chance(0.2)) shape[3] = 1;
+    while (shape.size() > 1 && shape[0] == 1 && random.chance(0.5)) shape.erase(shape.begin());
     return random.chance(0.5) ? input(shape) : builder.constant(random.tensor(random.int8_type(shape)));
   }
 
@@ -177,9 +178,11 @@ class RandomGraph : public GraphMaker {
         return upsample(x, random.integer(1, std::clamp<int64_t>(2 * side_ / shape[1], 1, 4)),
                         random.integer(1, std::clamp<int64_t>(2 * side_ / shape[2], 1, 4)));
       case 6: {
-        const auto pad = [&](size_t axis) { return random.integer(shape[axis] > 2 ? -1 : 0, 2); };
+        const auto pad = [&](size_t axis) {
+          return random.chance(0.3) ? 0 : random.integer(shape[axis] > 2 ? -1 : 0, 2);
+        };
         return builder.add(Pad{.value = static_cast<double>(random.integer(-128, 127))},
-                           {x, builder.integers({0, pad(1), pad(2), 0, 0, pad(1), pad(2), 0})});
+                           {x, builder.integers({0, pad(1), pad(2), pad(3), 0, pad(1), pad(2), pad(3)})});
       }
       default:
         return reshape(x, {shape[0], shape[2], shape[1], shape[3]});

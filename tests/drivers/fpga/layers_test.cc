@@ -133,9 +133,10 @@ TEST_P(Layers, ImagesMayExceedActivationMemory) {
   check({1, 4, memory / 32 / 2 + 1, 8}, block);
   check({2, 5, memory / 24, 12}, [](GraphMaker& g, ValueId x) { return g.upsample(g.conv(x, 5, 3, 2), 2, 2); });
   check({memory / 4, 7}, [](GraphMaker& g, ValueId x) { return g.conv(x, 3); });
-  for (const PoolKind kind : {PoolKind::kAverage, PoolKind::kMax}) {
-    check({2, 17, memory / 70 / 16, 70}, [&](GraphMaker& g, ValueId x) {
-      return g.random.binary(g.builder, BinaryKind::kMul, x, g.global_pool(x, kind));
+  for (const int64_t channels : {70, 7, 31, 63}) {
+    check({2, 17, memory / channels / 16, channels}, [&](GraphMaker& g, ValueId x) {
+      const ValueId pooled = g.global_pool(x, channels % 7 == 0 ? PoolKind::kAverage : PoolKind::kMax);
+      return g.random.binary(g.builder, BinaryKind::kMul, x, pooled);
     });
   }
 }
@@ -156,6 +157,24 @@ TEST_P(Layers, UpsamplingRepeatsByAnyFactor) {
   for (const int64_t side : {1, 2, 9}) {
     for (const int64_t factor : {2, 3, 7}) {
       check({2, side, side + 1, 10}, [&](GraphMaker& g, ValueId x) { return g.conv(g.upsample(x, factor, 2), 4, 3); });
+    }
+  }
+}
+
+TEST_P(Layers, ResizingMayCropTheLastRepeatOrSkipPixels) {
+  for (const auto& [from, to] : {std::pair{13, 25}, {3, 8}, {12, 4}, {12, 6}, {5, 1}}) {
+    check({2, from, from, 5}, [size = to](GraphMaker& g, ValueId x) {
+      return g.builder.add(Resize{}, {x, g.builder.integers({size, size})});
+    });
+  }
+}
+
+TEST_P(Layers, LargeMaximaGoAlongRowsAndThenColumns) {
+  for (const int64_t kernel : {4, 5, 9, 13}) {
+    for (const int64_t stride : {1, 2}) {
+      check({2, 7, 10, 12}, [&](GraphMaker& g, ValueId x) {
+        return g.random.pool(g.builder, x, PoolKind::kMax, Window::of({kernel, kernel}, stride, kernel / 2));
+      });
     }
   }
 }
@@ -193,10 +212,10 @@ const Target kTargets[] = {
     {"emulated_tiny", &isa::kTiny, false, 1},
     {"emulated_fz3", &isa::kFz3, false, 1},
 #ifdef AVOCET_HAS_SIM_TINY
-    {"rtl_tiny", &isa::kTiny, true, 7},
+    {"rtl_tiny", &isa::kTiny, true, 2},
 #endif
 #ifdef AVOCET_HAS_SIM_FZ3
-    {"rtl_fz3", &isa::kFz3, true, 23},
+    {"rtl_fz3", &isa::kFz3, true, 7},
 #endif
 };
 

@@ -1,0 +1,92 @@
+"""Real models through XRT on the simulated RTL."""
+
+import itertools
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+DEVICE = "sim:fz3"
+
+
+def is_convolution(layer):
+    return layer["primitive"].startswith("Conv")
+
+
+@pytest.fixture(params=["shufflenet_int8", "yolo_int8"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def photo(data):
+    return data / "images/demo/darknet/dog.jpg"
+
+
+def test_a_model_is_one_segment_with_every_convolution_on_the_fpga(avocet, model):
+    plan = avocet.json("inspect", model, "--board", "fz3")
+    assert plan["fpga_segments"] == 1
+    assert plan["fpga_mac_share"] == 1
+    assert {layer["driver"] for layer in plan["layers"] if is_convolution(layer)} == {"fpga"}
+    on_cpu = [layer for layer in plan["layers"] if layer["driver"] == "cpu"]
+    assert on_cpu
+    assert all(layer["reason"] for layer in on_cpu)
+
+
+def test_every_layer_on_the_rtl_gives_the_reference_bytes(avocet, model, photo):
+    report = avocet.json("check", model, photo, "--device", DEVICE)
+    assert report["passed"]
+    on_fpga = [layer for layer in report["layers"] if layer["driver"] == "fpga"]
+    assert sum(map(is_convolution, on_fpga)) > 50
+    assert all(layer["exact"] and layer["mismatches"] == 0 for layer in on_fpga)
+
+
+def test_the_rtl_gives_the_cpus_result_in_the_predicted_cycles(avocet, model, photo):
+    on_cpu = avocet.json("run", model, photo, "--device", "cpu")
+    on_fpga = avocet.json("run", model, photo, "--device", DEVICE)
+    key = "classes" if "classes" in on_cpu else "detections"
+    assert on_cpu[key]
+    assert on_fpga[key] == on_cpu[key]
+    predicted = avocet.json("inspect", model, "--board", "fz3")["fpga_cycles"]
+    assert predicted == pytest.approx(on_fpga["fpga_cycles"], rel=0.05)
+
+
+def save_convolutions_around_a_softmax(path, shape, random):
+    def weights(name, outputs, inputs):
+        return numpy_helper.from_array(random.normal(0, 0.2, (outputs, inputs, 3, 3)).astype(np.float32), name)
+
+    graph = helper.make_graph(
+        [
+            helper.make_node("Conv", ["x", "w1"], ["a"], pads=[1] * 4),
+            helper.make_node("Softmax", ["a"], ["b"], axis=1),
+            helper.make_node("Conv", ["b", "w2"], ["y"], pads=[1] * 4),
+        ],
+        "sandwich",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 5, *shape[2:]])],
+        [weights("w1", 8, shape[1]), weights("w2", 5, 8)],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), path)
+
+
+def test_a_cpu_only_layer_in_the_middle_runs_between_two_fpga_segments(avocet, tmp_path):
+    random, shape = np.random.default_rng(1), [1, 3, 20, 24]
+    save_convolutions_around_a_softmax(tmp_path / "sandwich.onnx", shape, random)
+    samples = tmp_path / "samples"
+    samples.mkdir()
+    for index in range(8):
+        np.savez(samples / f"{index}.npz", x=random.normal(size=shape).astype(np.float32))
+    model = tmp_path / "sandwich.avm"
+    avocet("convert", tmp_path / "sandwich.onnx", "-o", model, "--calibrate", samples)
+
+    plan = avocet.json("inspect", model, "--board", "fz3")
+    work = [layer for layer in plan["layers"] if is_convolution(layer) or layer["primitive"] == "Softmax"]
+    assert [driver for driver, _ in itertools.groupby(layer["driver"] for layer in work)] == ["fpga", "cpu", "fpga"]
+    assert plan["fpga_segments"] == 2
+
+    inputs = {"x": random.normal(size=shape).astype(np.float32)}
+    on_fpga = avocet.tensors(model, inputs, "--device", DEVICE)["y"]
+    assert np.array_equal(on_fpga, avocet.tensors(model, inputs, "--device", "cpu")["y"])
+    assert np.ptp(on_fpga) > 0
+    assert avocet.json("check", model, "--device", DEVICE)["passed"]
