@@ -8,12 +8,16 @@ namespace avocet::converter {
 Calibration::Calibration(const Samples& samples, std::vector<size_t> indices, const Progress& progress)
     : samples_(samples), indices_(std::move(indices)), progress_(progress), device_(open_device("cpu")) {}
 
+void Calibration::report(std::string_view stage, size_t done, size_t total) const {
+  if (progress_) progress_(stage, done, total);
+}
+
 void Calibration::for_each_sample(std::string_view stage,
                                   const std::function<void(std::span<const Tensor>)>& visit) const {
   for (size_t i = 0; i < size(); ++i) {
     const std::vector<Tensor> inputs = samples_.read(indices_[i]);
     with_context(fmt::format("calibration sample {}", indices_[i] + 1), [&] { visit(inputs); });
-    if (progress_) progress_(stage, i + 1, size());
+    report(stage, i + 1, size());
   }
 }
 

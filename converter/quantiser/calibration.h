@@ -14,6 +14,8 @@ class Calibration {
   size_t size() const { return indices_.size(); }
   const std::shared_ptr<const Device>& device() const { return device_; }
 
+  void report(std::string_view stage, size_t done, size_t total) const;
+
   // Calls `visit` with each sample's inputs, in order.
   void for_each_sample(std::string_view stage, const std::function<void(std::span<const Tensor>)>& visit) const;
 

@@ -42,14 +42,12 @@ void factorise(std::vector<double>& matrix, size_t size, double least) {
 
 }  // namespace
 
-WeightRounder::WeightRounder(Conv op, Tensor weights, Tensor bias, size_t samples)
+WeightRounder::WeightRounder(Conv op, const Shape& weights, size_t samples)
     : op_(std::move(op)),
-      weights_(std::move(weights)),
-      bias_(std::move(bias)),
-      depth_(weights_.size() / bias_.size()),
+      depth_(element_count(weights) / weights[0]),
       windows_per_sample_(kWindows / static_cast<int64_t>(samples) + 1) {
   // Neighbouring taps of one channel vary together the most, so they share a block.
-  const int64_t channels = weights_.shape().back();
+  const int64_t channels = weights.back();
   const int64_t taps = depth_ / channels;
   const int64_t width = taps <= kBlockColumns ? kBlockColumns / taps * taps : kBlockColumns;
   for (int64_t group = 0; group < op_.groups; ++group) {
@@ -123,11 +121,17 @@ void WeightRounder::observe(const Tensor& input) {
 
 // With covariance L L', the output's error is the length of L' times the weights' errors. Element j of that involves
 // only weights from j on, so rounding from the last weight to the first can bring each element within half a step.
-void WeightRounder::round_block(const Block& block, std::span<const float> scales, const RoundedWeights& result) const {
+void WeightRounder::round_block(const Block& block, const Tensor& weights, std::span<const float> gains,
+                                const RoundedWeights& result) const {
   const size_t size = block.columns.size();
   const auto count = static_cast<double>(std::max<int64_t>(windows_, 1));
+  const int64_t channels = weights.shape().back();
+  std::vector<double> gain(size);
+  for (size_t i = 0; i < size; ++i)
+    gain[i] = gains[gains.size() == 1 ? 0 : block.group * channels + block.columns[i] % channels];
   const auto covariance = [&](size_t i, size_t j) {
-    return (block.products[std::max(i, j) * size + std::min(i, j)] - block.sums[i] * block.sums[j] / count) / count;
+    const double product = block.products[std::max(i, j) * size + std::min(i, j)];
+    return gain[i] * gain[j] * (product - block.sums[i] * block.sums[j] / count) / count;
   };
   // The liveliest inputs are rounded first, while many weights remain to make up for them.
   std::vector<size_t> order(size);
@@ -150,33 +154,33 @@ void WeightRounder::round_block(const Block& block, std::span<const float> scale
       feedback[i * size + j] = static_cast<float>(factor[i * size + j] / factor[j * size + j]);
   }
 
-  const int64_t outputs = bias_.size() / op_.groups;
+  const std::vector<float>& scales = result.weights.type().quantization->scales;
+  const int64_t outputs = result.bias.size() / op_.groups;
   std::vector<float> owed(size);
   for (int64_t o = block.group * outputs; o < (block.group + 1) * outputs; ++o) {
-    const float* weights = weights_.elements<float>().data() + o * depth_;
+    const float* row = weights.elements<float>().data() + o * depth_;
     int8_t* rounded = result.weights.elements<int8_t>().data() + o * depth_;
     double mean_error = 0;
     std::ranges::fill(owed, 0);
     for (size_t i = size; i-- > 0;) {
       const int32_t column = block.columns[order[i]];
-      rounded[column] =
-          static_cast<int8_t>(quantize(weights[column] + owed[i], scales[o], {0, -kMaxWeight, kMaxWeight}));
-      const float error = weights[column] - dequantize(rounded[column], scales[o], 0);
+      rounded[column] = static_cast<int8_t>(quantize(row[column] + owed[i], scales[o], {0, -kMaxWeight, kMaxWeight}));
+      const float error = row[column] - dequantize(rounded[column], scales[o], 0);
       for (size_t j = 0; j < i; ++j) owed[j] += error * feedback[i * size + j];
-      mean_error += error * (block.origin[order[i]] + block.sums[order[i]] / count);
+      mean_error += error * gain[order[i]] * (block.origin[order[i]] + block.sums[order[i]] / count);
     }
     result.bias.elements<float>()[o] += static_cast<float>(mean_error);
   }
 }
 
-RoundedWeights WeightRounder::round() const {
-  Quantization quantization{.zero_points = std::vector<int32_t>(bias_.size())};
-  for (int64_t o = 0; o < bias_.size(); ++o) {
-    const float largest = largest_magnitude(weights_.elements<float>().subspan(o * depth_, depth_));
+RoundedWeights WeightRounder::round(const Tensor& weights, const Tensor& bias, std::span<const float> gains) const {
+  Quantization quantization{.zero_points = std::vector<int32_t>(bias.size())};
+  for (int64_t o = 0; o < bias.size(); ++o) {
+    const float largest = largest_magnitude(weights.elements<float>().subspan(o * depth_, depth_));
     quantization.scales.push_back(std::max(largest / kMaxWeight, std::numeric_limits<float>::min()));
   }
-  RoundedWeights result{Tensor({DType::kInt8, weights_.shape(), quantization}), bias_.clone()};
-  for (const Block& block : blocks_) round_block(block, quantization.scales, result);
+  RoundedWeights result{Tensor({DType::kInt8, weights.shape(), quantization}), bias.clone()};
+  for (const Block& block : blocks_) round_block(block, weights, gains, result);
   return result;
 }
 

@@ -14,10 +14,12 @@ struct RoundedWeights {
 class WeightRounder {
  public:
   // `samples` is the number of times that observe() will be called.
-  WeightRounder(Conv op, Tensor weights, Tensor bias, size_t samples);
+  WeightRounder(Conv op, const Shape& weights, size_t samples);
 
   void observe(const Tensor& input);
-  RoundedWeights round() const;
+
+  // For an input that is the observed one times `gains`, of which there is one for each channel or one for all.
+  RoundedWeights round(const Tensor& weights, const Tensor& bias, std::span<const float> gains) const;
 
  private:
   // Columns of one group whose covariance is kept. Keeping it between all columns would take memory and time that grow
@@ -31,11 +33,10 @@ class WeightRounder {
   };
 
   std::vector<float> sample_windows(const Tensor& input, int64_t& count);
-  void round_block(const Block& block, std::span<const float> scales, const RoundedWeights& result) const;
+  void round_block(const Block& block, const Tensor& weights, std::span<const float> gains,
+                   const RoundedWeights& result) const;
 
   Conv op_;
-  Tensor weights_;
-  Tensor bias_;
   int64_t depth_;
   int64_t windows_per_sample_;
   int64_t windows_ = 0;

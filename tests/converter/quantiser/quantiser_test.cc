@@ -1,7 +1,7 @@
 #include "converter/quantiser/quantiser.h"
 
+#include "converter/passes/optimise.h"
 #include "converter/passes/patterns.h"
-#include "converter/quantiser/ranges.h"
 #include "converter/quantiser/rounding.h"
 #include "drivers/reference/reference.h"
 #include "graph/verifier.h"
@@ -59,7 +59,7 @@ class Quantiser : public testing::Test {
   // Quantises the network, and runs both forms on an input that calibration did not see.
   void finish(ValueId output, size_t samples = 12) {
     b.output("y", output);
-    exact = std::move(b).finish();
+    exact = optimise(std::move(b).finish());
     quantised = quantise(exact, random_samples(samples));
     verify(quantised.graph);
     const Tensor x = random.tensor({.shape = kImage});
@@ -102,7 +102,7 @@ TEST_F(Quantiser, MakesOneUnbrokenIntegerRunAndLeavesTheTailInFloat) {
 
   const Names names = layers();
   EXPECT_EQ(names.front(), "Quantize");
-  EXPECT_EQ(Names(names.end() - 4, names.end()), (Names{"Conv*", "Dequantize", "Transpose", "Unary"}));
+  EXPECT_EQ(Names(names.end() - 4, names.end()), (Names{"Conv*", "Dequantize", "Unary", "Transpose"}));
   EXPECT_THAT(Names(names.begin() + 1, names.end() - 3), testing::Each(testing::EndsWith("*")));
   EXPECT_EQ(std::ranges::count(names, "Table*"), 2) << "a Concat's inputs get their common scale at the source";
   EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
@@ -146,6 +146,26 @@ TEST_F(Quantiser, KeepsVeryUnevenChannelsAccurate) {
   const ValueId x = relu(conv(input, 8, [&](int64_t o, int64_t) { return any() * size(o); }));
   finish(conv(x, 4, [&](int64_t, int64_t i) { return any() / size(i); }));
   EXPECT_GT(decibels(actual, expected), 28);
+}
+
+TEST_F(Quantiser, SpendsNoStepsOnWhatAnActivationIgnores) {
+  const ValueId x =
+      binary(BinaryKind::kAdd, conv(input, 4, [&](int64_t, int64_t) { return 10 * any(); }), b.scalar(-5));
+  finish(conv(b.add(Unary{UnaryKind::kHardSwish, 1.0F / 6, 0.5F}, {x}), 3));
+  const auto table = std::ranges::find_if(quantised.graph.nodes, is_any<Table>);
+  const Quantization& q = *quantised.graph.type(table->inputs[0]).quantization;
+  EXPECT_NEAR(dequantize(-128, q.scale(), q.zero_point()), -3, 1);
+}
+
+TEST_F(Quantiser, SplitsALeakyReluWhoseNegativeSideMatters) {
+  // Channel 0 carries the answer, and is negative but for a few peaks. The deep layer leaves time for the split.
+  const ValueId sums = conv(input, 4, [&](int64_t o, int64_t) { return o == 0 ? 1 : any(); });
+  const ValueId x =
+      unary(UnaryKind::kLeakyRelu, binary(BinaryKind::kAdd, sums, b.constant(Tensor::of<float>({4}, {-2, 0, 0, 0}))));
+  const ValueId wide = conv(x, 64, [&](int64_t, int64_t i) { return i == 0 ? 10 * any() : 0.1 * any(); });
+  finish(conv(conv(wide, 64), 2));
+  EXPECT_THAT(layers(), testing::AllOf(testing::Contains("Binary*"), testing::Not(testing::Contains("Table*"))));
+  EXPECT_GT(decibels(actual, expected), 25);
 }
 
 TEST_F(Quantiser, KeepsBothSidesOfAConcatOfVeryDifferentRanges) {
@@ -214,20 +234,6 @@ TEST_F(Quantiser, RefusesAModelWithoutWeights) {
   EXPECT_THAT(test::error_of([&] { finish(relu(input)); }), HasSubstr("no convolution"));
 }
 
-TEST(Ranges, ClipAStrayValueAndWhatTheActivationIgnores) {
-  Histogram histogram;
-  const Tensor values = test::Random(1).tensor({.shape = {2'000'000}});
-  for (float& x : values.elements<float>()) x *= 20;
-  values.elements<float>()[0] = 100;
-  histogram.add(values.elements<float>());
-  const RangeSource plain{&histogram};
-  const RangeSource gated{.histogram = &histogram, .activation = Unary{UnaryKind::kHardSwish, 1.0F / 6, 0.5F}};
-  EXPECT_NEAR(cover_range({&plain, 1}, 1).scale() * 255, 120, 0.1);
-  EXPECT_LT(least_error_range({&plain, 1}, 1).scale() * 255, 90);
-  const Quantization q = least_error_range({&gated, 1}, 1);
-  EXPECT_NEAR(dequantize(-128, q.scale(), q.zero_point()), -3, 0.5);
-}
-
 TEST(WeightRounder, HalvesTheErrorOfRoundingToNearestOnCorrelatedInputs) {
   test::Random random(1);
   const Conv op{Window::of({3, 3}, 2, 1), 2};
@@ -242,9 +248,9 @@ TEST(WeightRounder, HalvesTheErrorOfRoundingToNearestOnCorrelatedInputs) {
   };
   const Tensor weights = random.tensor({.shape = {16, 3, 3, 4}});
   const Tensor bias = random.tensor({.shape = {16}});
-  WeightRounder rounder(op, weights, bias, 10);
+  WeightRounder rounder(op, weights.shape(), 10);
   for (int i = 0; i < 10; ++i) rounder.observe(image());
-  const RoundedWeights rounded = rounder.round();
+  const RoundedWeights rounded = rounder.round(weights, bias, std::array{1.0F});
   const Tensor nearest = reference::evaluate(Quantize{*rounded.weights.type().quantization}, {&weights, 1})[0];
 
   const Tensor x = image();

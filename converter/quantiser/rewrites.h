@@ -1,0 +1,11 @@
+// Exact rewrites of a float graph, into forms that quantise better.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace avocet::converter {
+
+// A per-channel affine function between integer nodes becomes a depthwise convolution.
+Graph convolve_affines(const Graph& graph);
+
+}  // namespace avocet::converter
