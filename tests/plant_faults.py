@@ -5,6 +5,7 @@ It rebuilds after every fault, so it takes minutes and is no part of CI.
 """
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -36,9 +37,7 @@ FAULTS = [
     Fault("bottom-padding", f"{RTL}/compute/avocet_window.sv", "row_1 < addr", "row_1 <= addr", RANDOM_PROGRAMS),
     Fault("packed-borrow", f"{RTL}/compute/avocet_array.sv", "high - 8'(low[7])", "high", RANDOM_PROGRAMS),
     Fault("ignored-wready", f"{RTL}/transfer/avocet_write_port.sv", "if (axi_i.w_ready) beat", "beat", CONTAINMENT),
-    Fault(
-        "one-byte-over", f"{RTL}/transfer/avocet_burst_checker.sv", "(region.size)", "(region.size) + 1", CONTAINMENT
-    ),
+    Fault("one-byte-over", f"{RTL}/transfer/avocet_burst_checker.sv", ".size)", ".size) + 1", CONTAINMENT),
     Fault("overwrite-hazard", "drivers/fpga/assembler.cc", "first.writes || second.writes", "first.writes", LAYERS),
     Fault("stale-weights", "drivers/fpga/assembler.cc", "ring_head_ - profile_.weight_bytes", "0", LAYERS),
     Fault("max-pads-zero", "drivers/fpga/lowering.cc", ".padding = INT8_MIN", ".padding = 0", LAYERS),
@@ -54,8 +53,8 @@ def first_failure(tree: Path, test: tuple[str, str]) -> str | None:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode == 0:
         return None
-    started = [line for line in done.stdout.splitlines() if line.startswith("[ RUN")]
-    return started[-1].split()[-1]
+    failed = re.search(r"^\[  FAILED  \] ([\w./]+)", done.stdout, re.MULTILINE)
+    return failed[1] if failed else f"the exit status {done.returncode} of {program}"
 
 
 def is_caught(tree: Path, fault: Fault) -> bool:
