@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -54,20 +55,21 @@ class MatrixConvolution : public Convolution {
         block_rows_(block_rows(arithmetic_, stretch_, row_bytes_)),
         stage_(shop, layer, OutputStage::Kernel::kAddsAndClamps, group_outputs_),
         padding_run_(run_taps_ * group_inputs_ * element_bytes_ + kMaxVectorBytes, static_cast<std::byte>(padding_)),
-        bias_(Bytes::copy_of(filter.bias.bytes().data(), filter.bias.bytes().size())) {
+        bias_(outputs_ + arithmetic_.lanes) {
+    std::memcpy(bias_.data(), filter.bias.bytes().data(), outputs_ * kWordBytes);
     const std::string layout =
         fmt::format("panels {} {} {}", fmt::ptr(&arithmetic_), groups_, filter.taps ? to_string(*filter.taps) : "");
     packed_ = shop.cache.get<Bytes>(filter.weights, layout, [&] { return pack(filter); });
     for (int64_t o = 0; integer_ && o < outputs_; ++o) {
-      int32_t& bias = reinterpret_cast<int32_t*>(bias_.data())[o];
-      bias = without_offset(arithmetic_, bias, filter.weights.elements<int8_t>().subspan(o * depth_, depth_));
+      bias_[o] =
+          without_offset(arithmetic_.offset, bias_[o], filter.weights.elements<int8_t>().subspan(o * depth_, depth_));
     }
     shares_ = column_shares(shop.threads, blocks() * groups_, group_outputs_, block_rows_ * depth_);
   }
 
   Needs needs() const override {
     return {.scratch = kBlockHeaderBytes + sums_bytes() + (in_place_ ? 0 : block_rows_ * row_bytes_),
-            .weights = packed_->size() + bias_.size()};
+            .weights = packed_->size()};
   }
 
   void run(const Frame& frame) const override {
@@ -121,7 +123,7 @@ class MatrixConvolution : public Convolution {
   }
 
   Bytes pack(const Filter& filter) const {
-    Bytes packed = Bytes::allocate(groups_ * panels_.bytes());
+    Bytes packed = Bytes::allocate(groups_ * panels_.bytes() + kMaxVectorBytes);
     const int64_t full_depth = filter.weights.size() / outputs_;
     std::vector<float> chosen;
     for (int64_t o = 0; filter.taps && o < outputs_; ++o) {
@@ -231,7 +233,7 @@ class MatrixConvolution : public Convolution {
                         .left = in_place_ ? in.at(input_offset(block.pixel, block.group)) : rows_of(block),
                         .left_stride = in_place_ ? input_offset(1, 0) : row_bytes_,
                         .panel = packed_->data() + block.group * panels_.bytes(),
-                        .start = bias_.data() + part.channel * kWordBytes,
+                        .start = reinterpret_cast<const std::byte*>(&bias_[part.channel]),
                         .out = integer_ ? sums_of(block) : part.data,
                         .out_stride = integer_ ? kSumsStride : step * outputs_ * kWordBytes,
                         .residual = stage_.residual(frame, part),
@@ -259,7 +261,7 @@ class MatrixConvolution : public Convolution {
   int64_t shares_;  // of a block's columns
   OutputStage stage_;
   std::vector<std::byte> padding_run_;
-  Bytes bias_;
+  std::vector<int32_t> bias_;  // words
   std::shared_ptr<const Bytes> packed_;
 };
 

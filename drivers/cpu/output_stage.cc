@@ -7,7 +7,7 @@ namespace avocet::cpu {
 namespace {
 
 RescaleBlock make_block(std::span<const Rescale> rescales) {
-  RescaleBlock block{.ordinary = true};
+  RescaleBlock block{.suits_floats = true};
   for (size_t i = 0; i < kBlockColumns; ++i) {
     const Rescale rescale = i < rescales.size() ? rescales[i] : Rescale{};
     const SplitRescale steps = split(rescale);
@@ -16,7 +16,8 @@ RescaleBlock make_block(std::span<const Rescale> rescales) {
     block.multiplier[i] = steps.multiplier;
     block.right[i] = steps.right;
     block.factor[i] = factor;
-    block.ordinary &= factor == 0 || (factor >= 0x1p-16F && factor < 0x1p-2F);
+    block.shifts_left |= steps.left > 0;
+    block.suits_floats &= factor == 0 || factor >= 0x1p-16F;
   }
   return block;
 }

@@ -86,6 +86,9 @@ class Planner {
 
   Layer grow_layer(const Node& head) {
     Layer layer{{&head}};
+    // A transposed convolution's pixels are finished apart from their neighbours, so few channels would not fill a
+    // vector.
+    if (head.as<ConvTranspose>() != nullptr && graph_.type(layer.result()).shape.back() < 8) return layer;
     while (const Node* next = uses_.only_reader(layer.result())) {
       if (fused_[next->outputs[0]] || !can_follow(shop_, layer.result(), *next)) break;
       fused_[next->outputs[0]] = true;

@@ -84,9 +84,9 @@ class MatMulStep : public Step {
 
 }  // namespace
 
-int32_t without_offset(const Arithmetic& arithmetic, int32_t bias, std::span<const int8_t> weights) {
-  if (arithmetic.offset == 0) return bias;
-  return static_cast<int32_t>(bias - arithmetic.offset * std::accumulate(weights.begin(), weights.end(), int64_t{0}));
+int32_t without_offset(int32_t offset, int32_t bias, std::span<const int8_t> weights) {
+  if (offset == 0) return bias;
+  return static_cast<int32_t>(bias - offset * std::accumulate(weights.begin(), weights.end(), int64_t{0}));
 }
 
 Panels::Panels(const Arithmetic& arithmetic, int64_t depth, int64_t columns)

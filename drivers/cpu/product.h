@@ -12,8 +12,8 @@ inline void put_element(std::byte* to, int8_t value, int64_t bytes) {
   for (int64_t i = 0; i < bytes; ++i) to[i] = static_cast<std::byte>(i == 0 ? value : value >> 7);
 }
 
-// An integer layer's bias, less what the kernels' offset adds to each sum. It wraps, as the sums do.
-int32_t without_offset(const Arithmetic& arithmetic, int32_t bias, std::span<const int8_t> weights);
+// An integer layer's bias, less what an offset to each activation adds to each sum. It wraps, as the sums do.
+int32_t without_offset(int32_t offset, int32_t bias, std::span<const int8_t> weights);
 
 // A right-hand matrix, cut into the panels that the microkernels read.
 class Panels {

@@ -169,6 +169,12 @@ class Rearrangement : public Step {
     if (!windows_.empty()) {
       return kernels_.shuffle({rows, in, rows_.step, out, row_bytes_, windows_.data(), std::ssize(windows_)});
     }
+    // Most image models begin by turning three planes into pixels.
+    if (is_affine(row_) && row_[0].count == 3 && rows_.step == piece_bytes_ &&
+        (piece_bytes_ == 1 || (piece_bytes_ == kWordBytes && fill_.size() == kWordBytes))) {
+      return (piece_bytes_ == 1 ? kernels_.interleave_bytes : kernels_.interleave_words)(in + row_[0].offset,
+                                                                                         row_[0].step, out, rows);
+    }
     // A few rows at a time, so that the input of a transpose is still in the cache when its next column is read.
     constexpr int64_t kRowsAtOnce = 64;
     for (int64_t first = 0; first < rows; first += kRowsAtOnce) {

@@ -18,12 +18,16 @@ inline constexpr int64_t kMaxVectorBytes = 64;
 // Floats and sums are words. The matrix and depthwise kernels also pack several narrow integers into one.
 inline constexpr int64_t kWordBytes = 4;
 
+// Output channels are computed and finished in blocks of this many.
+inline constexpr int64_t kBlockColumns = 64;
+
 struct Bounds {
   float min = -std::numeric_limits<float>::infinity();
   float max = std::numeric_limits<float>::infinity();
 };
 
-// out = start + left * panel. Each float result is one chain of fused multiply-adds, in order of depth.
+// out = start + left * panel. Each float result is one chain of fused multiply-adds, in order of depth. An integer
+// kernel may read kMaxVectorBytes past the panel and past each row, and a whole vector of `start`.
 struct PanelProduct {
   int64_t rows;
   int64_t columns;
@@ -79,17 +83,40 @@ struct DepthwiseLine {
   int64_t taps;
   const int64_t* tap_offsets;  // in bytes from `planes`, for the first pixel
   const std::byte* weights;    // words, [channels / lanes][taps][lanes]
-  const std::byte* bias;       // words, padded to whole vectors
+  const std::byte* bias;       // words; both are padded to kBlockColumns channels
   std::byte* out;              // words
   int64_t out_stride;
   const Bounds* bounds;  // may be null
 };
 
+// One line of a depthwise convolution with no horizontal dilation, straight from the input. Taps in the padding are
+// skipped, so integers have their zero point subtracted. The other fields are as in a DepthwiseLine.
+struct DirectLine {
+  int64_t pixels;
+  int64_t channels;
+  int64_t lines;        // of the window that lie inside the input
+  const std::byte* in;  // the start of the first of them
+  int64_t line_stride;
+  int64_t pixel_stride;
+  const std::byte* limit;
+  int64_t first_tap;  // the position of the first pixel's, which may be negative
+  int64_t width;      // of the input
+  int32_t zero_point;
+  int64_t taps;
+  const std::byte* weights;  // from that line on
+  const std::byte* bias;
+  std::byte* out;
+  int64_t out_stride;
+  const Bounds* bounds;
+};
+
+using DirectKernel = void (*)(const DirectLine&);
+
 // The kernels of one element type.
 struct Arithmetic {
   int64_t lanes;          // words in a vector
   int64_t tile_rows;      // that one pass over a panel computes
-  int64_t panel_columns;  // a divisor of 64
+  int64_t panel_columns;  // a divisor of kBlockColumns
   int64_t element_bytes;  // in a panel and on its left
   int64_t group;          // elements of depth that lie together in a panel
   int32_t offset;         // that copy_rows and spread_line add to each activation
@@ -98,6 +125,7 @@ struct Arithmetic {
   void (*multiply)(const PanelProduct&);
   void (*spread_line)(const LineSpread&);
   void (*depthwise)(const DepthwiseLine&);
+  DirectKernel (*direct)(int64_t kernel_width, int64_t stride);  // null where spread lines do better
 };
 
 // A Rescale as three 32-bit steps with the same result: shift left, saturating; keep the high word of the product with
@@ -110,16 +138,15 @@ struct SplitRescale {
 
 SplitRescale split(Rescale rescale);
 
-inline constexpr int64_t kBlockColumns = 64;
-
-// The rescales of that many channels.
+// The rescales of one block of channels.
 struct RescaleBlock {
   std::array<int32_t, kBlockColumns> left;
   std::array<int32_t, kBlockColumns> multiplier;
   std::array<int32_t, kBlockColumns> right;
   std::array<float, kBlockColumns> factor;
-  // Every factor is zero or within [2^-16, 2^-2). Then `left` is zero, and a sum too large for a float saturates.
-  bool ordinary;
+  bool shifts_left;  // some factor is a quarter or more
+  // Each is zero or at least 2^-16, so a sum with more bits than a float has is far outside int8.
+  bool suits_floats;
 };
 
 struct SumRescale {
@@ -240,6 +267,9 @@ struct ReductionKernels {
 struct MovementKernels {
   void (*blend)(const LineBlend&);
   void (*shuffle)(const RowShuffle&);
+  // Turns three planes of bytes, or of words, into pixels.
+  using Interleave = void (*)(const std::byte* in, int64_t plane_stride, std::byte* out, int64_t pixels);
+  Interleave interleave_bytes, interleave_words;
 };
 
 // Takes one tile of the input to the points of Winograd's convolution.

@@ -1,13 +1,22 @@
 // The matrix microkernels, with what feeds them and what rescales their sums.
 #include "drivers/cpu/kernels/words.h"
 
+#if AVOCET_A53
+#include "drivers/cpu/kernels/cortex_a53.h"
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace avocet::cpu::AVOCET_SET {
 namespace {
 
 // The sums of a tile, one step of its panel and one activation fill the 16 or 32 vector registers.
+#if AVOCET_A53
+constexpr int64_t kTileRows = a53::kFloatRows;
+constexpr int64_t kTileVectors = a53::kFloatVectors;
+#else
 constexpr int64_t kTileRows = HWY_TARGET == HWY_SCALAR ? 2 : 6;
 constexpr int64_t kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+#endif
 
 // The first tiles of a product each fetch this share of what follows the panel, which is the next one to be used.
 constexpr int64_t kPrefetchShares = 4;
@@ -26,8 +35,13 @@ void multiply_tile(const PanelProduct& p, int64_t first_row, const std::byte* up
     for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = load(Words::kTag, start + v * kLanes, count_of(v));
   }
 
-  const std::byte* panel = p.panel;
-  for (int64_t k = 0, depth = p.depth_bytes; k < depth; k += kWordBytes, panel += kVectors * kVectorBytes) {
+  int64_t k = 0;
+#if AVOCET_A53
+  if constexpr (kRows == kTileRows && kVectors == kTileVectors)
+    k = a53::multiply_floats(sums, rows, p.panel, p.depth_bytes);
+#endif
+  const std::byte* panel = p.panel + k * kVectors * kLanes;
+  for (const int64_t depth = p.depth_bytes; k < depth; k += kWordBytes, panel += kVectors * kVectorBytes) {
     typename Words::Vector weights[kVectors];
     AVOCET_UNROLL
     for (int64_t v = 0; v < kVectors; ++v) weights[v] = load_words<Words>(panel + v * kVectorBytes);
@@ -76,8 +90,9 @@ void multiply(const PanelProduct& p) {
   const int64_t panel_bytes = vectors * kLanes * p.depth_bytes;
   for (int64_t row = 0, tile = 0; row < p.rows; ++tile) {
     // The last two tiles share their rows, since a tile of one or two rows cannot hide the latency of its sums.
+    // The A53 is quick on whole tiles alone.
     const int64_t left = p.rows - row;
-    const int64_t rows = left <= kTileRows ? left : std::min(kTileRows, (left + 1) / 2);
+    const int64_t rows = left <= kTileRows ? left : AVOCET_A53 ? kTileRows : std::min(kTileRows, (left + 1) / 2);
     const int64_t ahead = tile < kPrefetchShares ? panel_bytes + tile * panel_bytes / kPrefetchShares : 0;
     kTiles[(vectors - 1) * kTileRows + rows - 1](p, row, p.panel + ahead);
     row += rows;
@@ -99,16 +114,29 @@ HWY_INLINE void convert_rows(const RowCopy copy, D d, const Convert& convert) {
   }
 }
 
-void copy_floats(const RowCopy& copy) {
-  convert_rows<1>(copy, kF, [](Floats x) AVOCET_INLINE { return x; });
+// A window's taps often come in runs of a few bytes, where a wide store would mostly straddle cache lines in vain.
+template <typename T, int64_t kGrowth, typename Convert>
+HWY_INLINE void convert_rows(const RowCopy& copy, const Convert& convert) {
+  constexpr size_t kMost = kLanesOf<hwy::SignedFromSize<sizeof(T) * kGrowth>>;
+  if (kVectorBytes > 16 && copy.bytes * kGrowth <= 16) {
+    convert_rows<kGrowth>(copy, hn::CappedTag<T, std::min<size_t>(kMost, 16 / kGrowth / sizeof(T))>(), convert);
+  } else if (kVectorBytes > 32 && copy.bytes * kGrowth <= 32) {
+    convert_rows<kGrowth>(copy, hn::CappedTag<T, std::min<size_t>(kMost, 32 / kGrowth / sizeof(T))>(), convert);
+  } else {
+    convert_rows<kGrowth>(copy, hn::CappedTag<T, kMost>(), convert);
+  }
 }
 
-constexpr int64_t kIntegerBytes = kWordBytes / IntegerWords::kElements;
+void copy_floats(const RowCopy& copy) {
+  convert_rows<float, 1>(copy, [](auto x) AVOCET_INLINE { return x; });
+}
+
+constexpr int64_t kIntegerBytes = AVOCET_A53 ? 1 : kWordBytes / IntegerWords::kElements;
 
 void copy_integers(const RowCopy& copy) {
   using Element = hwy::SignedFromSize<kIntegerBytes>;
-  const hn::ScalableTag<Element> d;
-  convert_rows<kIntegerBytes>(copy, hn::Rebind<int8_t, hn::ScalableTag<Element>>(), [&](auto x) AVOCET_INLINE {
+  convert_rows<int8_t, kIntegerBytes>(copy, [](auto x) AVOCET_INLINE {
+    const hn::Rebind<Element, hn::DFromV<decltype(x)>> d;
     if constexpr (sizeof(hn::TFromV<decltype(x)>) == sizeof(Element)) {
       return x ^ hn::Set(d, static_cast<Element>(IntegerWords::kOffset));
     } else {
@@ -124,13 +152,34 @@ struct AnyRescaler : Rescaler {
                  hn::LoadU(kI, &block.right[column])) {}
 };
 
+#if HWY_TARGET != HWY_NEON
+struct UnshiftedRescaler : AnyRescaler {
+  HWY_INLINE UnshiftedRescaler(const RescaleBlock& block, int64_t column) : AnyRescaler(block, column) {}
+  HWY_INLINE Ints operator()(Ints sum) const { return without_left_shift(sum); }
+};
+#else
+class UnshiftedRescaler {
+ public:
+  // The doubling multiplication leaves one more bit to shift out.
+  HWY_INLINE UnshiftedRescaler(const RescaleBlock& block, int64_t column)
+      : multiplier_(hn::LoadU(kI, &block.multiplier[column])),
+        shift_(splat(-1) - hn::LoadU(kI, &block.right[column])) {}
+
+  HWY_INLINE Ints operator()(Ints sum) const {
+    return Ints(vrshlq_s32(vqdmulhq_s32(sum.raw, multiplier_.raw), shift_.raw));
+  }
+
+ private:
+  Ints multiplier_, shift_;
+};
+#endif
+
 #if AVOCET_X86
 // The factor and the sum are exact as floats. Rounding sum * factor + 1/2 downward never crosses an integer, so its
 // floor is the exact result.
-class OrdinaryRescaler {
+class FloatRescaler {
  public:
-  HWY_INLINE OrdinaryRescaler(const RescaleBlock& block, int64_t column)
-      : factor_(hn::LoadU(kF, &block.factor[column])) {}
+  HWY_INLINE FloatRescaler(const RescaleBlock& block, int64_t column) : factor_(hn::LoadU(kF, &block.factor[column])) {}
 
   HWY_INLINE Ints operator()(Ints sum) const {
 #if HWY_TARGET == HWY_AVX3
@@ -145,23 +194,6 @@ class OrdinaryRescaler {
  private:
   Floats factor_;
 };
-#elif HWY_TARGET == HWY_NEON
-class OrdinaryRescaler {
- public:
-  // The doubling multiplication leaves one more bit to shift out.
-  HWY_INLINE OrdinaryRescaler(const RescaleBlock& block, int64_t column)
-      : multiplier_(hn::LoadU(kI, &block.multiplier[column])),
-        shift_(splat(-1) - hn::LoadU(kI, &block.right[column])) {}
-
-  HWY_INLINE Ints operator()(Ints sum) const {
-    return Ints(vrshlq_s32(vqdmulhq_s32(sum.raw, multiplier_.raw), shift_.raw));
-  }
-
- private:
-  Ints multiplier_, shift_;
-};
-#else
-using OrdinaryRescaler = AnyRescaler;
 #endif
 
 template <typename Rescale>
@@ -183,24 +215,47 @@ HWY_NOINLINE void rescale_with(const SumRescale& given) {
   }
   for (; c < job.columns; c += kLanes) {
     const Rescale rescale(*job.rescales, c);
-    for (int64_t row = 0; row < job.rows; ++row) {
-      narrower.store_one(rescale(hn::LoadU(kI, job.sums + row * job.sums_stride + c)),
-                         job.out + row * job.out_stride + c, job.columns - c);
+    const auto result = [&](int64_t row)
+                            AVOCET_INLINE { return rescale(hn::LoadU(kI, job.sums + row * job.sums_stride + c)); };
+    int64_t row = 0;
+    // Narrowing four vectors costs little more than narrowing one.
+    for (; row + 4 <= job.rows && c + kLanes <= job.columns; row += 4) {
+      HWY_ALIGN int8_t bytes[4][kLanes];
+      narrower.store_four(result(row), result(row + 1), result(row + 2), result(row + 3), as<int8_t>(bytes));
+      AVOCET_UNROLL
+      for (int64_t i = 0; i < 4; ++i) std::memcpy(job.out + (row + i) * job.out_stride + c, bytes[i], kLanes);
     }
+    for (; row < job.rows; ++row) narrower.store_one(result(row), job.out + row * job.out_stride + c, job.columns - c);
   }
 }
 
 void rescale_sums(const SumRescale& job) {
-  if (!job.rescales->ordinary) return rescale_with<AnyRescaler>(job);
-#if HWY_TARGET == HWY_AVX2
-  const unsigned control = _mm_getcsr();
-  _mm_setcsr((control & ~_MM_ROUND_MASK) | _MM_ROUND_DOWN);
-  rescale_with<OrdinaryRescaler>(job);
-  _mm_setcsr(control);
-#else
-  rescale_with<OrdinaryRescaler>(job);
+  if (job.rescales->shifts_left) return rescale_with<AnyRescaler>(job);
+#if HWY_TARGET == HWY_AVX3
+  if (job.rescales->suits_floats) return rescale_with<FloatRescaler>(job);
+#elif HWY_TARGET == HWY_AVX2
+  if (job.rescales->suits_floats) {
+    const unsigned control = _mm_getcsr();
+    _mm_setcsr((control & ~_MM_ROUND_MASK) | _MM_ROUND_DOWN);
+    rescale_with<FloatRescaler>(job);
+    return _mm_setcsr(control);
+  }
 #endif
+  rescale_with<UnshiftedRescaler>(job);
 }
+
+struct Tiles {
+  int64_t rows;
+  int64_t columns;
+  int64_t group;
+  void (*multiply)(const PanelProduct&);
+};
+
+#if AVOCET_A53
+constexpr Tiles kIntegerTiles{a53::kIntegerRows, kLanes, a53::kIntegerGroup, a53::multiply_integers};
+#else
+constexpr Tiles kIntegerTiles{kTileRows, kTileVectors* kLanes, IntegerWords::kElements, multiply<IntegerWords>};
+#endif
 
 }  // namespace
 
@@ -215,18 +270,20 @@ constinit const MatrixKernels kMatrix = {
                .copy_rows = copy_floats,
                .multiply = multiply<FloatWords>,
                .spread_line = spread_floats,
-               .depthwise = depthwise_floats},
+               .depthwise = depthwise_floats,
+               .direct = direct_floats},
     .integers = {.lanes = kLanes,
-                 .tile_rows = kTileRows,
-                 .panel_columns = kTileVectors * kLanes,
+                 .tile_rows = kIntegerTiles.rows,
+                 .panel_columns = kIntegerTiles.columns,
                  .element_bytes = kIntegerBytes,
-                 .group = IntegerWords::kElements,
+                 .group = kIntegerTiles.group,
                  .offset = IntegerWords::kOffset,
                  .taps_per_word = IntegerWords::kElements,
                  .copy_rows = copy_integers,
-                 .multiply = multiply<IntegerWords>,
+                 .multiply = kIntegerTiles.multiply,
                  .spread_line = spread_integers,
-                 .depthwise = depthwise_integers},
+                 .depthwise = depthwise_integers,
+                 .direct = direct_integers},
     .rescale_sums = rescale_sums,
 };
 

@@ -49,9 +49,22 @@ void shuffle(const RowShuffle& given) {
   }
 }
 
+template <typename T>
+void interleave(const std::byte* in, int64_t plane_stride, std::byte* out, int64_t pixels) {
+  const hn::ScalableTag<T> d;
+  const T* planes[] = {as<T>(in), as<T>(in + plane_stride), as<T>(in + 2 * plane_stride)};
+  int64_t i = 0;
+  for (; i + kLanesOf<T> <= pixels; i += kLanesOf<T>) {
+    hn::StoreInterleaved3(hn::LoadU(d, planes[0] + i), hn::LoadU(d, planes[1] + i), hn::LoadU(d, planes[2] + i), d,
+                          as<T>(out) + 3 * i);
+  }
+  for (int64_t at = 3 * i; at < 3 * pixels; ++at) std::memcpy(as<T>(out) + at, planes[at % 3] + at / 3, sizeof(T));
+}
+
 }  // namespace
 
-constinit const MovementKernels kMovement = {.blend = blend, .shuffle = shuffle};
+constinit const MovementKernels kMovement = {
+    .blend = blend, .shuffle = shuffle, .interleave_bytes = interleave<uint8_t>, .interleave_words = interleave<float>};
 
 }  // namespace avocet::cpu::AVOCET_SET
 HWY_AFTER_NAMESPACE();

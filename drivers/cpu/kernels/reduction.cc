@@ -41,28 +41,52 @@ struct SumInt8 {
   static HWY_INLINE Ints combine(Ints a, hn::Vec<decltype(kNarrow<int8_t>)> b) { return a + hn::PromoteTo(kI, b); }
 };
 
-// Calls finish(total, out, count) for each vector of each pixel.
+// Calls finish(total, out, count) for each vector of each pixel. Several vectors share each pass over the taps, which
+// hides the latency of their totals; the last one stands in for any that are lacking.
 template <typename Reduction, typename D, typename Finish>
 HWY_INLINE void reduce_windows(const WindowRun& given, D d, const Finish& finish) {
   using T = hn::TFromD<D>;
+  using Total = decltype(Reduction::identity());
+  constexpr int kVectors = 4;
   const WindowRun run = given;
-  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
-    for (int64_t c = 0; c < run.channels; c += hn::MaxLanes(d)) {
-      auto total = Reduction::identity();
-      const int64_t corner = pixel * run.pixel_stride + c * int64_t{sizeof(T)};
-      for (int64_t z = 0; z < run.taps[0]; ++z) {
-        for (int64_t y = 0; y < run.taps[1]; ++y) {
-          const std::byte* line = run.in + corner + z * run.tap_strides[0] + y * run.tap_strides[1];
-          for (int64_t x = 0; x < run.taps[2];) {
-            auto piece = Reduction::identity();
-            for (const int64_t end = std::min(x + kPieceTerms, run.taps[2]); x < end; ++x) {
-              piece = Reduction::combine(piece, load_before(d, line + x * run.tap_strides[2], run.limit));
-            }
-            total = Reduction::combine(total, piece);
+  for (int64_t pixel = 0, c = 0; pixel < run.pixels;) {
+    Total totals[kVectors];
+    int64_t corners[kVectors];
+    int64_t places[kVectors];
+    int64_t counts[kVectors];
+    AVOCET_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      totals[v] = Reduction::identity();
+      counts[v] = pixel < run.pixels ? run.channels - c : 0;
+      corners[v] = v > 0 && counts[v] == 0 ? corners[v - 1] : pixel * run.pixel_stride + c * int64_t{sizeof(T)};
+      places[v] = pixel * run.channels + c;
+      c += hn::MaxLanes(d);
+      if (c >= run.channels) {
+        c = 0;
+        ++pixel;
+      }
+    }
+    for (int64_t z = 0; z < run.taps[0]; ++z) {
+      for (int64_t y = 0; y < run.taps[1]; ++y) {
+        const std::byte* line = run.in + z * run.tap_strides[0] + y * run.tap_strides[1];
+        for (int64_t x = 0; x < run.taps[2];) {
+          Total pieces[kVectors];
+          AVOCET_UNROLL
+          for (Total& piece : pieces) piece = Reduction::identity();
+          for (const int64_t end = std::min(x + kPieceTerms, run.taps[2]); x < end; ++x) {
+            const std::byte* tap = line + opaque(x * run.tap_strides[2]);
+            AVOCET_UNROLL
+            for (int v = 0; v < kVectors; ++v)
+              pieces[v] = Reduction::combine(pieces[v], load_before(d, tap + corners[v], run.limit));
           }
+          AVOCET_UNROLL
+          for (int v = 0; v < kVectors; ++v) totals[v] = Reduction::combine(totals[v], pieces[v]);
         }
       }
-      finish(total, as<T>(run.out) + pixel * run.channels + c, run.channels - c);
+    }
+    AVOCET_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      if (counts[v] > 0) finish(totals[v], as<T>(run.out) + places[v], counts[v]);
     }
   }
 }

@@ -9,9 +9,14 @@
 #include "drivers/cpu/kernels/kernels.h"
 
 #define AVOCET_X86 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
+#if HWY_TARGET == HWY_NEON && !defined(AVOCET_NEON_DOT)
+#define AVOCET_A53 1
+#else
+#define AVOCET_A53 0
+#endif
 #define AVOCET_INLINE __attribute__((always_inline))
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
-#define AVOCET_UNROLL _Pragma("GCC unroll 16")
+#define AVOCET_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace avocet::cpu::AVOCET_SET {
@@ -128,6 +133,20 @@ HWY_INLINE void for_each_vector(int64_t size, const Body& body) {
   if (kCount > 1 && i < size) body(i, size - i);
 }
 
+// Hides where a value came from. Otherwise g++ keeps a pointer of its own for each step of an unrolled loop, spilling
+// most of them, and loads a vector again for each of its uses.
+HWY_INLINE int64_t opaque(int64_t x) {
+  asm("" : "+r"(x));
+  return x;
+}
+
+HWY_INLINE Floats opaque(Floats x) {
+#if AVOCET_X86
+  asm("" : "+v"(x.raw));
+#endif
+  return x;
+}
+
 // a * b + c with one rounding, on every instruction set.
 HWY_INLINE Floats fused(Floats a, Floats b, Floats c) {
 #if HWY_TARGET == HWY_SCALAR
@@ -180,8 +199,9 @@ class Rescaler {
   HWY_INLINE explicit Rescaler(const SplitRescale& r) : Rescaler(splat(r.left), splat(r.multiplier), splat(r.right)) {}
 
   HWY_INLINE Ints operator()(Ints sum) const {
-    return (multiply_high(hn::Min(hn::Max(sum, hn::Not(most_)), most_) << left_, multiplier_) + half_) >> right_;
+    return without_left_shift(hn::Min(hn::Max(sum, hn::Not(most_)), most_) << left_);
   }
+  HWY_INLINE Ints without_left_shift(Ints sum) const { return (multiply_high(sum, multiplier_) + half_) >> right_; }
 
  private:
   Ints left_, multiplier_, right_, most_, half_;

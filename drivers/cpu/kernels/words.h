@@ -94,6 +94,8 @@ void spread_floats(const LineSpread& line);
 void spread_integers(const LineSpread& line);
 void depthwise_floats(const DepthwiseLine& line);
 void depthwise_integers(const DepthwiseLine& line);
+DirectKernel direct_floats(int64_t kernel_width, int64_t stride);
+DirectKernel direct_integers(int64_t kernel_width, int64_t stride);
 
 }  // namespace avocet::cpu::AVOCET_SET
 HWY_AFTER_NAMESPACE();

@@ -75,10 +75,12 @@ TEST_P(ConvolutionTest, DepthwiseTakesAnyWindowAndChannels) {
   }
   for (const int64_t width : {7, 8, 9, 31, 32, 33, 63, 64, 65, 131}) {
     for (const int64_t stride : {1, 2}) {
-      check({random_.conv(b_, tensor({1, 17, width, 19}), 19, Window::of({3, 3}, stride, 1), 19)});
+      for (const int64_t size : {3, 5}) {
+        check({random_.conv(b_, tensor({1, 15, width, 19}), 19, Window::of({size, size}, stride, width % 3), 19)});
+      }
     }
   }
-  expect_float_digest("4fcbc8c2b06c30cd");
+  expect_float_digest("da05fa83351ac32f");
 }
 
 TEST_P(ConvolutionTest, FusesWhatFollowsWithAnyOperand) {
