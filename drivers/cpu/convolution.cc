@@ -25,8 +25,24 @@ struct Filter {
   const Tensor& weights;
   const Tensor& bias;
   int64_t groups;
-  std::optional<Shape> taps;  // those of the weights that it uses, if not all
+  std::optional<Shape> taps;  // those of the weights that a phase uses
 };
+
+// [outputs, depth], of the taps in use.
+Tensor weights_in_use(const Filter& filter) {
+  if (!filter.taps) return filter.weights;
+  const Shape& shape = filter.weights.shape();
+  const size_t tap_bytes = shape.back() * size_of(filter.weights.dtype());
+  const size_t output_bytes = filter.weights.bytes().size() / shape[0];
+  Tensor chosen({filter.weights.dtype(), {shape[0], std::ssize(*filter.taps) * shape.back()}});
+  std::byte* out = chosen.bytes().data();
+  for (int64_t o = 0; o < shape[0]; ++o) {
+    for (const int64_t tap : *filter.taps) {
+      out = std::copy_n(filter.weights.bytes().data() + o * output_bytes + tap * tap_bytes, tap_bytes, out);
+    }
+  }
+  return chosen;
+}
 
 bool is_pointwise(const WindowGeometry& g) {
   return std::ranges::all_of(g.axes, [](const WindowAxis& a) {
@@ -59,10 +75,12 @@ class MatrixConvolution : public Convolution {
     std::memcpy(bias_.data(), filter.bias.bytes().data(), outputs_ * kWordBytes);
     const std::string layout =
         fmt::format("panels {} {} {}", fmt::ptr(&arithmetic_), groups_, filter.taps ? to_string(*filter.taps) : "");
-    packed_ = shop.cache.get<Bytes>(filter.weights, layout, [&] { return pack(filter); });
+    const Tensor weights = weights_in_use(filter);
+    packed_ = shop.cache.get<Bytes>(filter.weights, layout, [&] { return pack(weights); });
+    // A ConvTranspose leaves the zero point out of its bias, since each phase has a share of its own.
+    const int32_t offset = arithmetic_.offset + (filter.taps ? padding_ : 0);
     for (int64_t o = 0; integer_ && o < outputs_; ++o) {
-      bias_[o] =
-          without_offset(arithmetic_.offset, bias_[o], filter.weights.elements<int8_t>().subspan(o * depth_, depth_));
+      bias_[o] = without_offset(offset, bias_[o], weights.elements<int8_t>().subspan(o * depth_, depth_));
     }
     shares_ = column_shares(shop.threads, blocks() * groups_, group_outputs_, block_rows_ * depth_);
   }
@@ -122,24 +140,15 @@ class MatrixConvolution : public Convolution {
     return (pixel * geometry_.channels + group * group_inputs_) * element_bytes_;
   }
 
-  Bytes pack(const Filter& filter) const {
+  Bytes pack(const Tensor& weights) const {
     Bytes packed = Bytes::allocate(groups_ * panels_.bytes() + kMaxVectorBytes);
-    const int64_t full_depth = filter.weights.size() / outputs_;
-    std::vector<float> chosen;
-    for (int64_t o = 0; filter.taps && o < outputs_; ++o) {
-      for (const int64_t tap : *filter.taps) {
-        const auto weights =
-            filter.weights.elements<float>().subspan(o * full_depth + tap * group_inputs_, group_inputs_);
-        chosen.insert(chosen.end(), weights.begin(), weights.end());
-      }
-    }
     for (int64_t group = 0; group < groups_; ++group) {
       const int64_t first = group * group_outputs_ * depth_;
       std::byte* out = packed.data() + group * panels_.bytes();
       if (integer_) {
-        panels_.pack(filter.weights.elements<int8_t>().data() + first, depth_, out);
+        panels_.pack(weights.elements<int8_t>().data() + first, depth_, out);
       } else {
-        panels_.pack((filter.taps ? chosen.data() : filter.weights.elements<float>().data()) + first, 1, depth_, out);
+        panels_.pack(weights.elements<float>().data() + first, 1, depth_, out);
       }
     }
     return packed;

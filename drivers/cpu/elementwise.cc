@@ -142,6 +142,10 @@ MapCall map_call(const Graph& graph, const MapKernels& kernels, const Node& node
   if (const auto* cast = node.as<Cast>(); cast != nullptr && cast->to == DType::kFloat32) {
     return bytes_to_floats(kernels, x.dtype, Quantization::per_tensor(1, 0));
   }
+  if (binary != nullptr && x.dtype == DType::kInt8) {
+    if (binary->kind == BinaryKind::kMin) return {kernels.min_int8, {}, 2};
+    if (binary->kind == BinaryKind::kMax) return {kernels.max_int8, {}, 2};
+  }
   if (x.dtype != DType::kFloat32) return {};
   if (binary != nullptr) return float_binary(graph, kernels, node, binary->kind);
   if (const auto* op = node.as<Unary>())

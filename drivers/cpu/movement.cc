@@ -117,22 +117,26 @@ class Mover {
     return resize_taps(op, axis - 1, from_[axis], to_[axis]);
   }
 
+  std::vector<LineBlend::Tap> blend_taps(const Resize& op, size_t axis) const {
+    std::vector<LineBlend::Tap> list;
+    for (const ResizeTap& tap : taps(op, axis)) {
+      list.push_back({tap.low * strides_[axis], tap.high * strides_[axis], tap.weight, blend_weight(tap.weight)});
+    }
+    return list;
+  }
+
   StepPointer blend(const Resize& op) const {
     const size_t x = to_.size() - 2;
-    const int64_t channels = to_.back();
-    std::vector<LineBlend::Tap> across;
-    for (const ResizeTap& tap : taps(op, x)) across.push_back({tap.low * channels, tap.high * channels, tap.weight});
-    return make_step([&node = node_, kernel = shop_.kernels.movement.blend, across, channels, images = to_[0],
-                      down = x == 2 ? taps(op, 1) : std::vector<ResizeTap>(1), line = from_[x] * channels,
-                      image = strides_[0] / kWordBytes](const Frame& frame) {
+    const MovementKernels& kernels = shop_.kernels.movement;
+    return make_step([&node = node_, kernel = element_bytes_ == 1 ? kernels.blend_int8 : kernels.blend_floats,
+                      across = blend_taps(op, x), down = x == 2 ? blend_taps(op, 1) : std::vector<LineBlend::Tap>(1),
+                      images = to_[0], image_bytes = strides_[0], line_bytes = to_[x] * strides_[x],
+                      channels = to_.back()](const Frame& frame) {
       const int64_t height = std::ssize(down);
-      const int64_t width = std::ssize(across);
-      frame.for_each_range(images * height, 4 * width * channels * kWordBytes, [&](int64_t first, int64_t end) {
+      frame.for_each_range(images * height, 4 * line_bytes, [&](int64_t first, int64_t end) {
         for (int64_t y = first; y < end; ++y) {
-          const float* in = reinterpret_cast<const float*>(frame.values[node.inputs[0]]) + y / height * image;
-          const ResizeTap& tap = down[y % height];
-          kernel({width, channels, across.data(), in + tap.low * line, in + tap.high * line, tap.weight,
-                  reinterpret_cast<float*>(frame.values[node.outputs[0]]) + y * width * channels});
+          kernel({std::ssize(across), channels, frame.values[node.inputs[0]] + y / height * image_bytes, across.data(),
+                  down[y % height], frame.values[node.outputs[0]] + y * line_bytes});
         }
       });
     });

@@ -22,6 +22,7 @@ template <bool kLoadNext>
 HWY_INLINE void multiply_two_steps(Floats (&sums)[kFloatRows][kFloatVectors], FloatOperands& now, FloatOperands& next,
                                    uint64_t& upper, const std::byte* const (&rows)[kFloatRows], int64_t next_k,
                                    const std::byte* next_panel) {
+  next_k = opaque(next_k);
   if (!kLoadNext) asm volatile("ins %0.d[1], %1" : "+w"(now.vectors[7]) : "r"(upper));
   AVOCET_UNROLL
   for (int slot = 0; slot < 8; ++slot) {
@@ -59,7 +60,8 @@ HWY_INLINE int64_t multiply_floats(Floats (&sums)[kFloatRows][kFloatVectors],
     even.vectors[i / 2 * 6 + i % 2] = vld1q_f32(as<float>(panel + i * kVectorBytes));
     even.vectors[2 + i] = vcombine_f32(vld1_f32(as<float>(rows[2 * i])), vld1_f32(as<float>(rows[2 * i + 1])));
   }
-  uint64_t upper = vgetq_lane_u64(vreinterpretq_u64_f32(even.vectors[7]), 1);
+  uint64_t upper = 0;
+  std::memcpy(&upper, panel + 3 * kVectorBytes + 8, sizeof upper);
   for (int64_t k = 16; k < end; k += 16) {
     multiply_two_steps<true>(sums, even, odd, upper, rows, k - 8, panel + (k - 8) * kPanelGrowth);
     multiply_two_steps<true>(sums, odd, even, upper, rows, k, panel + k * kPanelGrowth);
@@ -155,10 +157,10 @@ inline void multiply_integers(const PanelProduct& given) {
   for (int64_t first = 0; first < p.rows; first += kIntegerRows) {
     const auto row = [&](int64_t r) AVOCET_INLINE { return std::min(first + r, p.rows - 1); };
     const std::byte* rows[kIntegerRows];
-    int32x4_t sums[kIntegerRows];
+    int32x4_t sums[kIntegerRows] = {};
     AVOCET_UNROLL
     for (int64_t r = 0; r < kIntegerRows; ++r) rows[r] = p.left + row(r) * p.left_stride;
-    multiply_integer_tile(rows, p.panel, p.depth_bytes, sums);
+    if (p.depth_bytes > 0) multiply_integer_tile(rows, p.panel, p.depth_bytes, sums);
     AVOCET_UNROLL
     for (int64_t r = 0; r < kIntegerRows; ++r) {
       sums[r] = vaddq_s32(sums[r], vld1q_s32(as<int32_t>(p.start + row(r) * p.start_stride)));

@@ -200,7 +200,7 @@ struct MapKernels {
   MapKernel abs, neg, floor, ceil, round, reciprocal, sqrt, square, exp, log, erf, tanh, sigmoid, softplus, leaky_relu,
       elu, hard_sigmoid, hard_swish, silu, mish, gelu, clamp;
   MapKernel add, sub, mul, div, min, max, prelu;
-  MapKernel add_int8, mul_int8, table, quantize, dequantize_int8, dequantize_uint8;
+  MapKernel add_int8, mul_int8, min_int8, max_int8, table, quantize, dequantize_int8, dequantize_uint8;
 };
 
 // Windows of one shape at even steps, each reduced channel by channel into one output pixel.
@@ -222,17 +222,17 @@ struct WindowRun {
 // One output line of a bilinear resize.
 struct LineBlend {
   struct Tap {
-    int64_t low;  // offsets into a line
+    int64_t low;  // offsets in bytes
     int64_t high;
     float weight;
+    int32_t integer_weight;
   };
   int64_t pixels;
   int64_t channels;
-  const Tap* taps;
-  const float* low;
-  const float* high;
-  float weight;
-  float* out;
+  const std::byte* image;
+  const Tap* across;  // one for each pixel
+  Tap down;
+  std::byte* out;
 };
 
 // Permutes the bytes of each row. A piece of 16 output bytes is the union of the shuffles that precede its store.
@@ -265,7 +265,8 @@ struct ReductionKernels {
 };
 
 struct MovementKernels {
-  void (*blend)(const LineBlend&);
+  void (*blend_floats)(const LineBlend&);
+  void (*blend_int8)(const LineBlend&);
   void (*shuffle)(const RowShuffle&);
   // Turns three planes of bytes, or of words, into pixels.
   using Interleave = void (*)(const std::byte* in, int64_t plane_stride, std::byte* out, int64_t pixels);

@@ -135,6 +135,15 @@ void mul_int8_kernel(const Map& map, const MapParameters& p) {
   });
 }
 
+template <bool kMax>
+void choose_int8_kernel(const Map& map, const MapParameters& /*parameters*/) {
+  map_to_int8<int8_t>(map, {}, [](Row<int8_t> left, Row<int8_t> right, int64_t i, int64_t n) AVOCET_INLINE {
+    const Ints a = left.broadcast_at(i, n);
+    const Ints b = right.broadcast_at(i, n);
+    return kMax ? hn::Max(a, b) : hn::Min(a, b);
+  });
+}
+
 void quantize_kernel(const Map& map, const MapParameters& p) {
   const Floats scale = splat(p.alpha);
   map_to_int8<float>(map, p.range, [&](Row<float> x, Row<float>, int64_t i, int64_t n) AVOCET_INLINE {
@@ -238,6 +247,8 @@ constinit const MapKernels kMap = {
     .prelu = prelu_kernel,
     .add_int8 = add_int8_kernel,
     .mul_int8 = mul_int8_kernel,
+    .min_int8 = choose_int8_kernel<false>,
+    .max_int8 = choose_int8_kernel<true>,
     .table = table_kernel,
     .quantize = quantize_kernel,
     .dequantize_int8 = dequantize_kernel<int8_t>,

@@ -5,21 +5,45 @@ HWY_BEFORE_NAMESPACE();
 namespace avocet::cpu::AVOCET_SET {
 namespace {
 
-HWY_INLINE Floats interpolate(Floats low, Floats high, float weight) {
-  return fused(low, splat(1 - weight), high * splat(weight));
+HWY_INLINE Floats interpolate(Floats low, Floats high, const LineBlend::Tap& tap) {
+  return fused(low, splat(1 - tap.weight), high * splat(tap.weight));
 }
 
-void blend(const LineBlend& given) {
+HWY_INLINE Ints interpolate(Ints low, Ints high, const LineBlend::Tap& tap) {
+  return low + hn::ShiftRight<kBlendShift>((high - low) * splat(tap.integer_weight) + splat(1 << (kBlendShift - 1)));
+}
+
+// fetch(address) loads some channels from the start of a pixel.
+template <typename Fetch>
+HWY_INLINE auto blend_corners(const LineBlend& line, const LineBlend::Tap& tap, const Fetch& fetch) {
+  const auto across = [&](int64_t at) AVOCET_INLINE {
+    return interpolate(fetch(line.image + at + tap.low), fetch(line.image + at + tap.high), tap);
+  };
+  return interpolate(across(line.down.low), across(line.down.high), line.down);
+}
+
+void blend_floats(const LineBlend& given) {
   const LineBlend line = given;
   for (int64_t pixel = 0; pixel < line.pixels; ++pixel) {
-    const LineBlend::Tap tap = line.taps[pixel];
+    const LineBlend::Tap tap = line.across[pixel];
     for_each_vector(line.channels, [&](int64_t c, int64_t count) AVOCET_INLINE {
-      const auto column = [&](int64_t at) AVOCET_INLINE {
-        return interpolate(load(kF, line.low + at + c, count), load(kF, line.high + at + c, count), line.weight);
-      };
-      store(interpolate(column(tap.low), column(tap.high), tap.weight), kF, line.out + pixel * line.channels + c,
-            count);
+      const auto fetch = [&](const std::byte* from) AVOCET_INLINE { return load(kF, as<float>(from) + c, count); };
+      store(blend_corners(line, tap, fetch), kF, as<float>(line.out) + pixel * line.channels + c, count);
     });
+  }
+}
+
+void blend_int8(const LineBlend& given) {
+  const LineBlend line = given;
+  const Narrower narrower({});
+  for (int64_t pixel = 0; pixel < line.pixels; ++pixel) {
+    const LineBlend::Tap tap = line.across[pixel];
+    narrower.store_row(as<int8_t>(line.out) + pixel * line.channels, line.channels,
+                       [&](int64_t c, int64_t count) AVOCET_INLINE {
+                         return blend_corners(line, tap, [&](const std::byte* from) AVOCET_INLINE {
+                           return load_widened(as<int8_t>(from) + c, count);
+                         });
+                       });
   }
 }
 
@@ -63,8 +87,11 @@ void interleave(const std::byte* in, int64_t plane_stride, std::byte* out, int64
 
 }  // namespace
 
-constinit const MovementKernels kMovement = {
-    .blend = blend, .shuffle = shuffle, .interleave_bytes = interleave<uint8_t>, .interleave_words = interleave<float>};
+constinit const MovementKernels kMovement = {.blend_floats = blend_floats,
+                                             .blend_int8 = blend_int8,
+                                             .shuffle = shuffle,
+                                             .interleave_bytes = interleave<uint8_t>,
+                                             .interleave_words = interleave<float>};
 
 }  // namespace avocet::cpu::AVOCET_SET
 HWY_AFTER_NAMESPACE();

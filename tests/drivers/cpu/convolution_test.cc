@@ -83,6 +83,22 @@ TEST_P(ConvolutionTest, DepthwiseTakesAnyWindowAndChannels) {
   expect_float_digest("da05fa83351ac32f");
 }
 
+TEST_P(ConvolutionTest, TransposedTakesAnyWindowAndGroups) {
+  for (int i = 0; i < 100; ++i) {
+    const int64_t groups = random_.pick({1, 1, 2});
+    Shape sizes(random_.pick({1, 2, 2, 3}));
+    for (int64_t& size : sizes) size = random_.integer(3, sizes.size() == 3 ? 3 : 7);
+    Window window = random_window(sizes, sizes.size() == 3 ? 2 : 4);
+    for (int64_t& pad : window.pads_before) pad = random_.integer(-2, 1);
+    for (int64_t& pad : window.pads_after) pad = random_.integer(-2, 1);
+    const ValueId x = image(sizes, groups * random_.pick({1, 3, 8}));
+    ValueId y = random_.conv_transpose(b_, x, groups * random_.pick({1, 5, 17}), window, groups);
+    if (i % 3 == 0) y = random_.binary(b_, i % 2 == 0 ? BinaryKind::kAdd : BinaryKind::kMul, y, tensor(b_.shape(y)));
+    check({i % 4 == 0 ? activation(y) : y});
+  }
+  expect_float_digest("da0a1cd6eca9f80c");
+}
+
 TEST_P(ConvolutionTest, FusesWhatFollowsWithAnyOperand) {
   for (int i = 0; i < 60; ++i) {
     const int64_t channels = random_.pick({1, 5, 16, 70});
@@ -182,30 +198,6 @@ TEST_F(CpuProductTest, WinogradCoversEveryEdgeOfItsTiles) {
   }
   check({random_.conv(b_, floats({1, 24, 24, 400}), 12, Window::of({3, 3}, 1, 1))});
   EXPECT_EQ(digest(), "61b83ac5087a9174");
-}
-
-TEST_F(CpuProductTest, TransposedConvolutionTakesAnyWindowAndGroups) {
-  for (int i = 0; i < 100; ++i) {
-    const int64_t groups = random_.pick({1, 1, 2});
-    const int64_t inputs = random_.pick({1, 3, 8});
-    const int64_t outputs = groups * random_.pick({1, 5, 17});
-    Shape sizes(random_.pick({1, 2, 2, 3}));
-    for (int64_t& size : sizes) size = random_.integer(3, sizes.size() == 3 ? 3 : 7);
-    Window window = random_window(sizes, sizes.size() == 3 ? 2 : 4);
-    for (int64_t& pad : window.pads_before) pad = random_.integer(-2, 1);
-    for (int64_t& pad : window.pads_after) pad = random_.integer(-2, 1);
-    const auto around = [](int64_t first, Shape middle, int64_t last) {
-      middle.insert(middle.begin(), first);
-      middle.push_back(last);
-      return middle;
-    };
-    const ValueId x = floats(around(1 + i % 2, sizes, groups * inputs));
-    const ValueId weights = b_.constant(random_.tensor({.shape = around(outputs, window.kernel, inputs)}));
-    ValueId y = b_.add(ConvTranspose{window, groups}, {x, weights, b_.constant(random_.tensor({.shape = {outputs}}))});
-    if (i % 3 == 0) y = b_.add(Binary{i % 2 == 0 ? BinaryKind::kAdd : BinaryKind::kMul}, {y, floats(b_.shape(y))});
-    check({y});
-  }
-  EXPECT_EQ(digest(), "675e079b91075f80");
 }
 
 TEST_F(CpuProductTest, MatMulBroadcastsItsLeadingAxes) {

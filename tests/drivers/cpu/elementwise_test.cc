@@ -91,6 +91,15 @@ TEST_F(CpuElementwiseTest, IntegerSumsAndProductsAreExactAtExtremeScales) {
   }
 }
 
+TEST_F(CpuElementwiseTest, IntegerMinAndMaxKeepTheirQuantization) {
+  for (const BinaryKind kind : {BinaryKind::kMin, BinaryKind::kMax}) {
+    for (const Shape& shape : {Shape{3, 77}, Shape{77}, Shape{3, 1}}) {
+      const ValueId a = activations(true, {3, 77});
+      check({b_.add(Binary{kind}, {a, input({DType::kInt8, shape, b_.type(a).quantization})})});
+    }
+  }
+}
+
 TEST_F(CpuElementwiseTest, ConversionsAndTablesAreExactAtEveryLength) {
   for (int64_t size = 1; size <= 140; ++size) {
     const ValueId quantized = b_.add(Quantize{random_.quantization()}, {floats({size})});

@@ -110,10 +110,10 @@ TEST_F(CpuMovementTest, ResizesUpAndDown) {
       shape.push_back(random_.integer(1, 6));
       size = random_.chance(0.4) ? 2 * shape.back() : random_.integer(1, 9);
     }
-    shape.push_back(random_.pick({1, 3, 16, 21}));
-    check({b_.add(op, {activations(i % 4 == 0, shape), b_.integers(sizes)})});
+    shape.push_back(random_.pick({1, 3, 16, 21, 69}));
+    check({b_.add(op, {activations(i % 4 < 2, shape), b_.integers(sizes)})});
   }
-  EXPECT_EQ(digest(), "591f9de6d55c1163");
+  EXPECT_EQ(digest(), "4b74cc95aa717426");
 }
 
 }  // namespace
