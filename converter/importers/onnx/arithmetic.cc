@@ -29,6 +29,18 @@ Results mean(Builder& b, Operation& node) {
   return divide(b, sum, number(b, sum, static_cast<double>(inputs.size())));
 }
 
+// The remainder takes the sign of the divisor or, with "fmod", of the dividend.
+Results mod(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const ValueId y = node.input(1);
+  require(!is_float(b.type(x).dtype), "only integers are supported");
+  const ValueId remainder = subtract(b, x, multiply(b, divide(b, x, y), y));
+  if (node.flag("fmod")) return remainder;
+  const ValueId signs = multiply(b, unary(b, UnaryKind::kSign, remainder), unary(b, UnaryKind::kSign, y));
+  const ValueId opposed = b.add(Compare{CompareKind::kLess}, {signs, number(b, x, 0)});
+  return b.add(Select{}, {opposed, add(b, remainder, y), remainder});
+}
+
 Results clip(Builder& b, Operation& node) {
   const ValueId x = node.input(0);
   const auto bound = [&](std::string_view name, size_t position) {
@@ -188,6 +200,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Mean", mean},
       {"Min", variadic<BinaryKind::kMin>},
       {"Mish", plain<UnaryKind::kMish>, kFpga},
+      {"Mod", mod},
       {"Mul", variadic<BinaryKind::kMul>, kFpga},
       {"Neg", plain<UnaryKind::kNeg>, kFpga},
       {"Not", plain<UnaryKind::kNot>},

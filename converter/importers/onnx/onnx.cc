@@ -204,6 +204,11 @@ Model read(const fs::path& file, const converter::ImportOptions& options) {
   std::unordered_map<std::string_view, file::Tensor*> initializers;
   for (file::Tensor& tensor : *proto.mutable_initializers()) initializers[tensor.name()] = &tensor;
 
+  const auto is_external = [](const file::Tensor& tensor) { return tensor.is_external() == 1; };
+  if (!options.weights.empty() && std::ranges::none_of(proto.initializers(), is_external)) {
+    throw Error("it holds its own weights", "leave out --weights");
+  }
+
   SourceGraph source{.version = operator_set(model)};
   source.find_weights = [&](const std::string& name) -> std::optional<Tensor> {
     if (!initializers.contains(name)) return std::nullopt;

@@ -206,6 +206,11 @@ TEST_F(OnnxModel, ExternalWeightsAreReadAndCheckedForLength) {
   EXPECT_THAT(run(import_model(save())), testing::ElementsAre(11, -18));
 }
 
+TEST_F(OnnxModel, WeightsThatWouldGoUnusedAreRefused) {
+  add("Relu", {"x"}, "y");
+  EXPECT_THAT(import_error(save(), {.weights = "other.bin"}), HasSubstr("leave out --weights"));
+}
+
 TEST_F(OnnxModel, ExternalWeightsMayNotLeaveTheFolder) {
   write_file(scratch_ / "outside.bin", weights_.bytes().text());
   fs::create_symlink(scratch_ / "outside.bin", scratch_ / "model/link.bin");
