@@ -101,8 +101,8 @@ TEST(OnnxSuite, EveryCaseGivesTheRightValuesOrIsRefusedByName) {
     for (const file::Node& node : graph.nodes()) covered.insert(node.type());
   }
   fmt::print("{} cases pass as they stand, and {} with constant operands too\n", as_they_stand, either_way);
-  EXPECT_GE(as_they_stand, 728);
-  EXPECT_GE(either_way, 871);
+  EXPECT_GE(as_they_stand, 795);
+  EXPECT_GE(either_way, 938);
   for (const converter::SupportedOperator& op : converter::supported_operators()) {
     EXPECT_TRUE(op.format != "onnx" || covered.contains(op.name)) << op.name << " has no passing case";
   }
