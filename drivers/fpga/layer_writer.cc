@@ -4,14 +4,11 @@ namespace avocet::fpga {
 namespace {
 
 constexpr int64_t kAddressEnd = int64_t{1} << 22;
-constexpr int64_t kMaxCount = 16384;      // of a loop, and of the rows that a window passes, well within their fields
 constexpr int64_t kMinSliceCycles = 256;  // keeps the gaps between slices small
-
-int64_t modulo(int64_t value, int64_t divisor) { return (value % divisor + divisor) % divisor; }
 
 // How far apart the inputs of neighbouring outputs lie.
 int64_t input_step(const Axis& axis, const Outputs& outputs) {
-  return outputs.count == 1 ? 0 : outputs.step / axis.repeat * axis.stride;
+  return outputs.count == 1 ? 0 : axis.start(outputs.first + outputs.step) - axis.start(outputs.first);
 }
 
 // The source's row, counted through the whole batch, of an output's first tap.
@@ -20,6 +17,17 @@ int64_t input_row(const Axis& y, int64_t output) { return output / y.output * y.
 Outputs part_of(const Outputs& outputs, int64_t index, int64_t parts) {
   const Interval part = Interval{0, outputs.count}.part(index, parts);
   return {outputs.first + part.begin * outputs.step, part.size(), outputs.step};
+}
+
+// Adds the parts of one image's runs that lie within `outputs`. The image starts at output `origin`.
+void add_sampled_runs(const Sampling& sampling, int64_t origin, Interval outputs, std::vector<Outputs>& runs) {
+  for (const Outputs& run : sampling.runs) {
+    const auto before = [&](int64_t end) {
+      return std::clamp<int64_t>(ceil_div(end - origin - run.first, run.step), 0, run.count);
+    };
+    const Interval within{before(outputs.begin), before(outputs.end)};
+    if (!within.empty()) runs.push_back({origin + run.first + within.begin * run.step, within.size(), run.step});
+  }
 }
 
 void set_blocks(isa::Compute& compute, int64_t channels, int64_t per_block) {
@@ -128,15 +136,14 @@ LayerWriter::LayerWriter(const Network& network, const Layer& layer, bool sliced
 // An instruction stays within one image and one divisor of an average, and its inputs are evenly spaced.
 std::vector<Outputs> LayerWriter::cut_axis(Interval outputs, Axis Source::* axis, int64_t fold) const {
   const Axis& first = layer_.sources.front().*axis;
-  const int64_t repeat = std::max(first.repeat, (layer_.sources.back().*axis).repeat);
+  const int64_t repeat = (layer_.sources.back().*axis).repeat;
   const auto divisor = [&](int64_t i) { return first.divisor(i % first.output, layer_.count_padding); };
   std::vector<Outputs> runs;
   for (int64_t begin = outputs.begin, end = 0; begin < outputs.end; begin = end) {
     const int64_t position = begin % first.output;
     end = std::min({outputs.end, begin - position + first.output, begin + kMaxCount / first.stride * fold});
-    if (first.repeat > 1 && repeat * repeat < end - begin) {
-      // An upsampling by a small factor takes one instruction for each phase, and a large one for each input.
-      for (int64_t at = begin; at < begin + repeat; ++at) runs.push_back({at, ceil_div(end - at, repeat), repeat});
+    if (first.sampling) {
+      add_sampled_runs(*first.sampling, begin - position, {begin, end}, runs);
       continue;
     }
     if (repeat > 1) end = std::min(end, begin - position % repeat + repeat);
@@ -258,12 +265,20 @@ void LayerWriter::write_piece(const Patch& patch, const Piece& piece) {
   assembler_.add(isa::Opcode::kMatrix, compute, std::move(accesses));
 }
 
-isa::Vector LayerWriter::vector_arithmetic(int64_t divisor) const {
+// For the output at (y, x), and the others of its patch.
+isa::Vector LayerWriter::vector_arithmetic(int64_t y, int64_t x) const {
+  const Source& source = layer_.sources[0];
   isa::Vector vector{.mode = mode_of(layer_.kind),
                      .weight = layer_.weight,
                      .second_weight = layer_.second_weight,
                      .uniform = layer_.uniform};
+  if (layer_.blends) {
+    vector.second_weight = source.y.sample(y).weight + source.x.sample(x).weight;
+    vector.weight = (1 << kBlendShift) - vector.second_weight;
+  }
   if (layer_.kind == Kind::kAverage) {
+    const int64_t divisor =
+        source.y.divisor(y % source.y.output, layer_.count_padding) * source.x.divisor(x, layer_.count_padding);
     const Rescale whole{static_cast<int32_t>(layer_.uniform.multiplier), static_cast<int32_t>(layer_.uniform.shift)};
     const Rescale mean = divide(whole, std::max<int64_t>(divisor, 1));
     vector.uniform.multiplier = mean.multiplier;
@@ -284,18 +299,19 @@ void LayerWriter::write_vector(const Patch& whole, size_t index, int64_t result_
   if (fold != mapping.fold) patch.x.count = 1;
 
   const int64_t total = fold * source.channels.size();
-  isa::Vector vector = vector_arithmetic(source.y.divisor(patch.y.first % source.y.output, layer_.count_padding) *
-                                         source.x.divisor(patch.x.first, layer_.count_padding));
+  const int64_t sampled = source.y.sample(patch.y.first).channel + source.x.sample(patch.x.first).channel;
+  isa::Vector vector = vector_arithmetic(patch.y.first, patch.x.first);
   for (int64_t first = 0; first < total; first += sliced ? slice : total) {
     const int64_t count = sliced ? std::min(slice, total - first) : total;
     std::vector<Access> accesses;
     const auto read = [&](size_t operand) {
       const Source& from = layer_.sources[operand];
-      const Interval channels = sliced ? Interval::of(from.channels.begin + first, count) : from.channels;
+      const Interval channels =
+          Interval::of(from.channels.begin + sampled + first, sliced ? count : from.channels.size());
       patch.sources[operand].touch(from.y.reads(patch.y.span()), channels, false, accesses);
     };
-    vector.compute =
-        address(patch, index, 0, source.channels.begin + first, Interval::of(result_channel + first, count), accesses);
+    vector.compute = address(patch, index, 0, source.channels.begin + sampled + first,
+                             Interval::of(result_channel + first, count), accesses);
     set_blocks(vector.compute, count, mapping.lanes);
     vector.compute.source.block_step = mapping.lanes;
     vector.compute.finish = finish(accesses);
@@ -342,7 +358,7 @@ void LayerWriter::write_streamed() {
                        Interval::of(image * pixels + pixel, taps), Interval::of(source.channels.begin + first, count),
                        address, pitch, assembler_);
         std::vector<Access> accesses{{.bytes = Interval::of(address, taps * lanes)}};
-        isa::Vector vector = vector_arithmetic(pixels);
+        isa::Vector vector = vector_arithmetic(0, 0);
         isa::Compute& compute = vector.compute;
         compute.loops = {.height = 1,
                          .width = 1,

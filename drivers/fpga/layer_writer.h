@@ -25,15 +25,6 @@ struct OnChip {
   isa::View view(int64_t row, int64_t row_step, int64_t column) const;
 };
 
-// Evenly spaced outputs along an axis that one instruction can cover.
-struct Outputs {
-  int64_t first = 0;
-  int64_t count = 1;
-  int64_t step = 1;
-
-  Interval span() const { return Interval::of(first, (count - 1) * step + 1); }
-};
-
 class LayerWriter {
  public:
   // Packs the layer's constants. A `sliced` layer is issued a few channels at a time, so that the vector engine can
@@ -61,7 +52,7 @@ class LayerWriter {
   void write_matrix(const Patch& patch);
   void write_piece(const Patch& patch, const Piece& piece);
   void write_vector(const Patch& patch, size_t source, int64_t result_channel);
-  isa::Vector vector_arithmetic(int64_t divisor) const;
+  isa::Vector vector_arithmetic(int64_t y, int64_t x) const;
 
   const Network& network_;
   const isa::Profile& profile_;

@@ -3,7 +3,7 @@
 #include <functional>
 #include <set>
 
-#include "drivers/fpga/network_builder.h"
+#include "drivers/fpga/resampling.h"
 
 namespace avocet::fpga {
 namespace {
@@ -21,33 +21,17 @@ bool rows_repeat(const Shape& operand, const Shape& result) {
                      [](int64_t size) { return size == 1; });
 }
 
-// Without a window that looks up or down, a batch is one tall image.
-Source with_window(Source source, const Axis& y, const Axis& x) {
-  if (!y.is_identity()) source.y = y;
-  source.x = x;
-  for (Axis* axis : {&source.y, &source.x}) {
-    if (axis->kernel == 1) axis->dilation = 1;
-    if (axis->output == 1) axis->stride = 1;
-  }
-  return source;
-}
-
 bool covers_all(const Axis& axis) {
   return axis.output == 1 && axis.kernel == axis.input && axis.dilation == 1 && axis.pad_before == 0;
 }
 
-// A nearest resize as a window, if it repeats or skips inputs evenly.
-Axis nearest_axis(const Resize& op, size_t spatial_axis, int64_t input, int64_t output) {
-  const std::vector<ResizeTap> taps = resize_taps(op, spatial_axis, input, output);
-  Axis axis{{.input = input, .output = output, .pad_before = -taps[0].low}};
-  const auto next = std::ranges::find_if(taps, [&](const ResizeTap& tap) { return tap.low != taps[0].low; });
-  axis.repeat = next - taps.begin();
-  if (next != taps.end()) axis.stride = next->low - taps[0].low;
-  for (int64_t i = 0; i < output; ++i) {
-    require(taps[i].low == axis.start(i),
-            "from {} to {} pixels it is uneven, and the FPGA only repeats or skips evenly", input, output);
-  }
-  return axis;
+// a * weight + b * second_weight + bias, with nothing lost.
+Layer exact_add(const Source& a, const Source& b, int64_t weight, int64_t second_weight, int64_t bias) {
+  return {.kind = Kind::kAdd,
+          .sources = {a, b},
+          .uniform = {.bias = bias, .multiplier = 1 << kMinShift, .shift = kMinShift},
+          .weight = weight,
+          .second_weight = second_weight};
 }
 
 class Lowering {
@@ -86,34 +70,57 @@ class Lowering {
     alone_in_plane_.insert(result());
   }
 
-  Source windowed(const Source& source, const Window& window) const {
+  // The rows and columns of a window.
+  static std::pair<WindowAxis, WindowAxis> image_axes(const Window& window, const WindowGeometry& geometry) {
     require(window.rank() <= 2, "it has three spatial axes, and the FPGA takes at most two");
-    const auto axes = resolve_window(window, shape(operand(0))).axes;
-    return window.rank() == 2 ? with_window(source, {axes[1]}, {axes[2]}) : with_window(source, {axes[2]}, {});
+    const auto& axes = geometry.axes;
+    return window.rank() == 2 ? std::pair{axes[1], axes[2]} : std::pair{axes[2], WindowAxis{}};
+  }
+
+  Source windowed(const Source& source, const Window& window) const {
+    const auto [y, x] = image_axes(window, resolve_window(window, shape(operand(0))));
+    return source.through({y}, {x});
+  }
+
+  // A convolution of either kind, without its window.
+  Layer weighted(const Requantize& requantize, int64_t groups) {
+    Layer layer{.kind = Kind::kConvolution,
+                .sources = {builder_.pointwise(input())},
+                .padding = zero_point(operand(0)),
+                .weights = constant(1, "weights"),
+                .groups = groups,
+                .channel_map = input().channels,
+                .range = requantize.range()};
+    const auto biases = constant(2, "biases").elements<int32_t>();
+    for (size_t channel = 0; channel < biases.size(); ++channel) {
+      const Rescale rescale = requantize.rescales[channel];
+      layer.channels.push_back({.bias = biases[channel], .multiplier = rescale.multiplier, .shift = rescale.shift});
+    }
+    return layer;
   }
 
   Layer convolution(const Conv& op) {
-    Layer layer{.kind = Kind::kConvolution,
-                .padding = zero_point(operand(0)),
-                .weights = constant(1, "weights"),
-                .groups = op.groups,
-                .range = op.requantize->range()};
-    const auto biases = constant(2, "biases").elements<int32_t>();
-    for (size_t channel = 0; channel < biases.size(); ++channel) {
-      const Rescale rescale = op.requantize->rescales[channel];
-      layer.channels.push_back({.bias = biases[channel], .multiplier = rescale.multiplier, .shift = rescale.shift});
-    }
-    const bool depthwise = op.groups > 1 && op.groups == shape(operand(0)).back() && op.groups == std::ssize(biases) &&
-                           layer.weights.size() <= op.groups * isa::kMaxDepthwiseTaps;
+    const bool depthwise = op.groups > 1 && op.groups == shape(operand(0)).back() &&
+                           op.groups == shape(result()).back() &&
+                           element_count(shape(operand(1))) <= op.groups * isa::kMaxDepthwiseTaps;
+    if (depthwise) builder_.run_of(operand(0));
+    Layer layer = weighted(*op.requantize, op.groups);
     if (depthwise) layer.kind = Kind::kDepthwise;
-    layer.sources = {windowed(depthwise ? builder_.run_of(operand(0)) : builder_.pointwise(input()), op.window)};
-    layer.channel_map = input().channels;
+    layer.sources[0] = windowed(layer.sources[0], op.window);
     return layer;
   }
 
   void lower(const Conv& op) {
     input();
     add_result([&] { return convolution(op); });
+  }
+
+  void lower(const ConvTranspose& op) {
+    input();
+    const auto axes = image_axes(op.window, resolve_transposed_window(op.window, shape(operand(0))));
+    add_result([&] {
+      return add_transposed_convolution(builder_, weighted(*op.requantize, op.groups), axes.first, axes.second);
+    });
   }
 
   Layer pool(const Pool& op) {
@@ -162,10 +169,10 @@ class Lowering {
     padded.insert(padded.begin(), full.size() - padded.size(), 1);
     require(rows_repeat(padded, full), "it repeats {} across the batch of {}, which the FPGA cannot",
             to_string(shape(value)), to_string(full));
-    const bool same_rows = builder_.plane_for(value).width == plane_of(padded).width;
     const Plane from = plane_of(padded);
     const Plane to = plane_of(full);
-    Source source = same_rows ? builder_.run_of(value) : builder_.pointwise(builder_.reshaped(value, from));
+    builder_.run_of(value);
+    Source source = builder_.pointwise(builder_.reshaped(builder_.view(value), from));
     if (from.channels != to.channels) {
       source = builder_.pointwise(builder_.select({source.plane, std::vector(to.channels, source.channels.begin)}));
     }
@@ -174,11 +181,22 @@ class Lowering {
     return source;
   }
 
-  Layer binary(const Binary& op) {
+  // The sources of a Binary. Only the second may repeat, so they are swapped if the first operand does.
+  std::pair<std::array<Source, 2>, bool> binary_sources() {
+    const auto repeats = [](const Source& source) { return !source.y.is_identity() || !source.x.is_identity(); };
+    std::array sources{broadcast(operand(0)), broadcast(operand(1))};
+    const bool swapped = repeats(sources[0]);
+    if (swapped) std::swap(sources[0], sources[1]);
+    require(!repeats(sources[0]), "it broadcasts both operands over the image, and the FPGA only one");
+    return {sources, swapped};
+  }
+
+  Layer arithmetic(const Binary& op) {
     const std::vector<Rescale>& rescales = op.requantize->rescales;
     const int64_t zero_a = zero_point(operand(0));
     const int64_t zero_b = zero_point(operand(1));
-    Layer layer{.sources = {broadcast(operand(0)), broadcast(operand(1))}, .range = op.requantize->range()};
+    const auto [sources, swapped] = binary_sources();
+    Layer layer{.sources = {sources[0], sources[1]}, .range = op.requantize->range()};
     if (op.kind == BinaryKind::kMul) {
       layer.kind = Kind::kMultiply;
       layer.weight = -zero_b;
@@ -191,20 +209,22 @@ class Lowering {
       const int64_t bias = -zero_a * layer.weight - zero_b * layer.second_weight;
       layer.uniform = {.bias = bias, .multiplier = 1, .shift = rescales[0].shift};
     }
-    // Only the second source may repeat.
-    const auto repeats = [&] { return !layer.sources[0].y.is_identity() || !layer.sources[0].x.is_identity(); };
-    if (repeats()) {
-      std::swap(layer.sources[0], layer.sources[1]);
-      std::swap(layer.weight, layer.second_weight);
-    }
-    require(!repeats(), "it broadcasts both operands over the image, and the FPGA only one");
+    if (swapped) std::swap(layer.weight, layer.second_weight);
     return layer;
+  }
+
+  // max(a, b) = a + relu(b - a), and min(a, b) = a - relu(a - b). Less 128, that ReLU is just what saturation does.
+  Layer extremum(int64_t sign) {
+    const auto [a, b] = binary_sources().first;
+    const View excess = builder_.add_layer(exact_add(a, b, -sign, sign, INT8_MIN), builder_.plane_for(result()));
+    return exact_add(a, builder_.pointwise(excess), 1, sign, -sign * INT8_MIN);
   }
 
   void lower(const Binary& op) {
     input();
-    require(op.requantize.has_value(), "the FPGA only adds, subtracts and multiplies quantised tensors");
-    add_result([&] { return binary(op); }, 2);
+    const bool picks = op.kind == BinaryKind::kMin || op.kind == BinaryKind::kMax;
+    require(picks || op.requantize, "the FPGA only does arithmetic on quantised tensors");
+    add_result([&] { return picks ? extremum(op.kind == BinaryKind::kMax ? 1 : -1) : arithmetic(op); }, 2);
   }
 
   void lower(const Table& op) {
@@ -257,9 +277,8 @@ class Lowering {
       return;
     }
     add_result([&] {
-      const View from = is_view ? picked() : channels;
-      const Source source = builder_.pointwise(from.is_run() ? from : builder_.select(from));
-      return Layer{.sources = {with_window(source, rows, columns)}, .padding = fill};
+      const Source source = builder_.pointwise(builder_.adjacent(is_view ? picked() : channels));
+      return Layer{.sources = {source.through(rows, columns)}, .padding = fill};
     });
   }
 
@@ -298,14 +317,38 @@ class Lowering {
     move(along, static_cast<int64_t>(op.value));
   }
 
+  // A linear one blends along the rows and then down the columns.
+  Layer resize(const Resize& op, const Axis& y, const Axis& x) {
+    const Source source = builder_.run_of(operand(0));
+    Plane across = builder_.plane_for(result());
+    if (op.interpolation == Interpolation::kNearest || (y.is_identity() && x.is_identity())) {
+      check_regular(source.through(y, x), across.rows);
+      return {.sources = {source.through(y, x)}};
+    }
+    if (x.is_identity()) return blend_layer(source.through(y, x));
+    across.rows = source.y.input;
+    Layer first = blend_layer(source.through({}, x));
+    check_regular(first.sources[0], across.rows);
+    if (y.is_identity()) return first;
+    const Source blended = builder_.pointwise(builder_.add_layer(std::move(first), across));
+    return blend_layer(blended.through(y, blended.x));
+  }
+
   void lower(const Resize& op) {
     input();
+    builder_.plane_for(result());
     const Shape& from = shape(operand(0));
-    require(op.interpolation == Interpolation::kNearest, "the FPGA only resizes by nearest neighbours");
-    move([&](int64_t axis) {
-      const bool is_spatial = axis > 0 && axis + 1 < std::ssize(from);
-      return is_spatial ? nearest_axis(op, axis - 1, from[axis], shape(result())[axis]) : Axis::identity(from[axis]);
-    });
+    require(from.size() == 3 || from.size() == 4, "the FPGA only resizes one or two axes");
+    const auto along = [&](size_t axis) {
+      return sampled_axis(from[axis], resize_samples(op, axis - 1, from[axis], shape(result())[axis]));
+    };
+    add_result([&] { return resize(op, along(1), from.size() == 4 ? along(2) : Axis{}); });
+  }
+
+  void lower(const Transpose& op) {
+    const Plane plane = builder_.plane_for(result());
+    builder_.dense(operand(0));
+    builder_.bind(result(), add_transposition(builder_, input(), shape(operand(0)), op.permutation, plane));
   }
 
   void lower(const Gather& op) {
@@ -322,10 +365,8 @@ class Lowering {
   }
 
   void lower(const Reshape& /*op*/) {
-    const Plane from = builder_.plane_for(operand(0));
-    const Plane to = builder_.plane_for(result());
-    const bool same = from.width == to.width && from.channels == to.channels;
-    builder_.bind(result(), same ? input() : builder_.reshaped(operand(0), to));
+    const Plane plane = builder_.plane_for(result());
+    builder_.bind(result(), builder_.reshaped(input(), plane));
   }
 
   template <typename Primitive>

@@ -85,7 +85,8 @@ int64_t vector_cycles(const Network& network, const Layer& layer, const Mapping&
   int64_t cycles = 0;
   for (const Source& source : layer.sources) {
     const int64_t channels = fold * source.channels.size();
-    cycles += timing::kVectorGap +
+    const int64_t instructions = std::min(source.y.runs(), rows) * std::min(source.x.runs(), columns);
+    cycles += instructions * timing::kVectorGap +
               rows * ceil_div(columns, fold) * vector_pixel_cycles(*network.profile, layer, mapping.lanes, channels);
     if (layer.kind == Kind::kDepthwise) {
       cycles += ceil_div(channels, mapping.lanes) * timing::depthwise_setup(layer.taps());
@@ -119,10 +120,12 @@ Mapping best_vector_mapping(const Network& network, const Layer& layer, bool may
   int64_t address_bits = 0;
   for (const Source& source : layer.sources) {
     const int64_t pixel_bytes = network.planes[source.plane].channels;
-    dense = dense && pixel_bytes == result.channels && source.channels.size() == pixel_bytes && source.x.stride == 1 &&
-            source.x.repeat == 1;
+    dense =
+        dense && pixel_bytes == result.channels && source.channels.size() == pixel_bytes && source.x.advances_by_one();
     pointwise = pointwise && source.x.is_identity();
     address_bits |= pixel_bytes | source.channels.begin;
+    // Sampled channels lie a whole number of results apart.
+    if (source.y.sampling || source.x.sampling) address_bits |= source.channels.size();
   }
   // A read that starts inside a granule gives fewer bytes.
   const int64_t usable =

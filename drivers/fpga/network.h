@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "fpga_kernels/isa/isa.h"
@@ -34,6 +35,11 @@ struct Interval {
 
 inline constexpr size_t kNone = SIZE_MAX;
 
+// The most that an instruction's loop counts, or that its window moves down, well within their fields.
+inline constexpr int64_t kMaxCount = 16384;
+
+inline int64_t modulo(int64_t value, int64_t divisor) { return (value % divisor + divisor) % divisor; }
+
 // A dense tensor, as rows of pixels of channels. The images of a batch lie one below the other.
 struct Plane {
   int64_t rows = 1;
@@ -51,17 +57,49 @@ struct Plane {
   int64_t bytes() const { return rows * row_bytes(); }
 };
 
+// Evenly spaced outputs along an axis that one instruction can cover.
+struct Outputs {
+  int64_t first = 0;
+  int64_t count = 1;
+  int64_t step = 1;
+
+  Interval span() const { return Interval::of(first, (count - 1) * step + 1); }
+};
+
+// What one output reads along an axis that has no window.
+struct Sample {
+  int64_t input = 0;    // never less than the one before
+  int64_t channel = 0;  // added to the source's
+  int64_t reach = 0;    // of a blend, from `input` to its other input
+  int64_t weight = 0;   // of that other input
+
+  bool operator==(const Sample&) const = default;
+};
+
+struct Sampling {
+  std::vector<Sample> samples;
+  std::vector<Outputs> runs;  // each output is in one; within one, samples differ only in their evenly spaced inputs
+};
+
 // How a layer's outputs along one axis read a source. The pattern repeats for each image of `output` outputs.
 struct Axis : WindowAxis {
-  int64_t repeat = 1;  // this many neighbouring outputs read the same inputs
+  int64_t repeat = 1;                        // this many neighbouring outputs read the same inputs
+  std::shared_ptr<const Sampling> sampling;  // if set, it replaces the window
+  bool reaches = false;                      // it reads the other input of each sample
 
   static Axis identity(int64_t size) { return repeating(size, size); }
   static Axis repeating(int64_t input, int64_t output) { return {{.input = input, .output = output}, output / input}; }
 
-  bool is_identity() const { return input == output && kernel == 1 && stride == 1 && pad_before == 0 && repeat == 1; }
+  bool advances_by_one() const { return stride == 1 && repeat == 1 && !sampling; }
+  bool is_identity() const { return advances_by_one() && input == output && kernel == 1 && pad_before == 0; }
+
+  int64_t runs() const { return sampling ? std::ssize(sampling->runs) : 1; }
+  Sample sample(int64_t i) const { return sampling ? sampling->samples[i % output] : Sample{}; }
 
   // Where output `i` has its first tap, within its image. It may be in the padding.
-  int64_t start(int64_t i) const { return position(i % output / repeat, 0); }
+  int64_t start(int64_t i) const {
+    return sampling ? sample(i).input + (reaches ? sample(i).reach : 0) : position(i % output / repeat, 0);
+  }
 
   // The first input that outputs from `i` on read, and the end of those that outputs before `i` read.
   int64_t first_read(int64_t i) const { return i / output * input + std::clamp<int64_t>(start(i), 0, input); }
@@ -77,6 +115,17 @@ struct Source {
   Interval channels;  // of the plane's pixels
   Axis y;
   Axis x;
+
+  // This source, which must be pointwise, read through these axes of one image.
+  Source through(const Axis& rows, const Axis& columns) const {
+    // Unless the window looks up or down, a batch stays one tall image.
+    Source source{plane, channels, rows.is_identity() ? y : rows, columns};
+    for (Axis* axis : {&source.y, &source.x}) {
+      if (axis->kernel == 1) axis->dilation = 1;
+      if (axis->output == 1) axis->stride = 1;
+    }
+    return source;
+  }
 };
 
 // Up to two groups of output channels that the matrix engine computes together.
@@ -125,6 +174,7 @@ struct Layer {
   isa::Channel uniform{.bias = 0, .multiplier = 1 << kMinShift, .shift = kMinShift};
   int64_t weight = 1;
   int64_t second_weight = 0;
+  bool blends = false;  // an add whose weights come from its samples
   bool count_padding = false;
   bool streamed = false;  // a global pool whose image passes through in pieces, from DDR to DDR
 

@@ -13,6 +13,12 @@ constexpr int64_t kMaxStepBytes = 1 << 20;
 constexpr int64_t kMaxSide = 1 << 20;
 constexpr int64_t kMaxPlaneBytes = 1 << 28;
 
+void check_size(const Plane& plane) {
+  require(std::max({plane.rows, plane.width, plane.channels}) <= kMaxSide && plane.bytes() <= kMaxPlaneBytes,
+          "{} rows of {} pixels of {} channels are past the FPGA's limits of {} for each and {} MiB in all", plane.rows,
+          plane.width, plane.channels, kMaxSide, kMaxPlaneBytes >> 20);
+}
+
 }  // namespace
 
 Interval View::span() const {
@@ -60,9 +66,7 @@ Plane NetworkBuilder::plane_for(ValueId value) const {
   require(type.dtype == DType::kInt8, "it works on {}, and the FPGA only on int8", to_string(type));
   require(element_count(type.shape) > 0, "it has an empty tensor");
   const Plane plane = plane_of(type.shape);
-  require(std::max({plane.rows, plane.width, plane.channels}) <= kMaxSide && plane.bytes() <= kMaxPlaneBytes,
-          "{} is past the FPGA's limits of {} MiB, and of {} rows, columns or channels", to_string(type),
-          kMaxPlaneBytes >> 20, kMaxSide);
+  check_size(plane);
   return plane;
 }
 
@@ -101,9 +105,12 @@ Source NetworkBuilder::run_of(ValueId value) {
   return pointwise(view(value));
 }
 
+bool NetworkBuilder::is_whole(const View& view) const {
+  return view.is_run() && view.span().size() == network_.planes[view.plane].channels;
+}
+
 size_t NetworkBuilder::dense(ValueId value) {
-  const View& from = view(value);
-  if (!from.is_run() || from.span().size() != network_.planes[from.plane].channels) bind(value, select(from));
+  if (!is_whole(view(value))) bind(value, select(view(value)));
   return view(value).plane;
 }
 
@@ -125,10 +132,12 @@ View NetworkBuilder::select(const View& from, int64_t fill) {
   return add_layer(std::move(layer), result);
 }
 
-View NetworkBuilder::reshaped(ValueId value, Plane as) {
-  const size_t plane = dense(value);
-  as.storage = network_.planes[plane].storage;
-  return whole(add_plane(as));
+View NetworkBuilder::reshaped(const View& view, Plane as) {
+  if (network_.planes[view.plane].width == as.width && std::ssize(view.channels) == as.channels) return view;
+  const View all = is_whole(view) ? view : select(view);
+  as.storage = network_.planes[all.plane].storage;
+  const Plane& home = storage_of(all);
+  return whole(home.width == as.width && home.channels == as.channels ? as.storage : add_plane(as));
 }
 
 void NetworkBuilder::check_window(const Source& source) const {
@@ -147,6 +156,7 @@ void NetworkBuilder::check_window(const Source& source) const {
 }
 
 View NetworkBuilder::add_layer(Layer layer, Plane result) {
+  check_size(result);
   if (!layer.streamed) std::ranges::for_each(layer.sources, [&](const Source& source) { check_window(source); });
   result.producer = network_.layers.size();
   layer.node = node_;

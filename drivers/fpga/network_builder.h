@@ -55,14 +55,19 @@ class NetworkBuilder {
   // The value as adjacent channels, which is all that the vector engine can read.
   Source run_of(ValueId value);
 
-  // The plane that holds the value and nothing else. Both this and run_of() copy the value if they must.
+  // The plane that holds the value and nothing else. Like run_of(), it binds the value to a copy if it must.
   size_t dense(ValueId value);
 
   // Copies any channels of a plane, repeated or not, into a new one. A channel of -1 gives `fill`.
   View select(const View& from, int64_t fill = 0);
 
-  // The same bytes in other dimensions. They pass through DDR, where every plane is dense.
-  View reshaped(ValueId value, Plane as);
+  // The view itself if it is a run, and else a copy.
+  View adjacent(const View& view) { return view.is_run() ? view : select(view); }
+
+  // The same bytes in other dimensions. Unless they already lie so, they pass through DDR, where planes are dense.
+  View reshaped(const View& view, Plane as);
+
+  const Plane& storage_of(const View& view) const { return network_.planes[network_.planes[view.plane].storage]; }
 
   // Returns the layer's result. Throws TooLarge, having added nothing, unless it fits at least in a stage of its own.
   View add_layer(Layer layer, Plane result);
@@ -72,6 +77,7 @@ class NetworkBuilder {
   Network finish() &&;
 
  private:
+  bool is_whole(const View& view) const;
   size_t add_plane(Plane plane);
   void place(size_t plane, isa::Region region, std::vector<Interval>& ports);
   void check_window(const Source& source) const;

@@ -39,7 +39,11 @@ ValueId GraphMaker::shuffle(ValueId x, int64_t groups) {
 }
 
 ValueId GraphMaker::upsample(ValueId x, int64_t down, int64_t across) {
-  return builder.add(Resize{}, {x, builder.integers({builder.shape(x)[1] * down, builder.shape(x)[2] * across})});
+  return resize(x, {}, {builder.shape(x)[1] * down, builder.shape(x)[2] * across});
+}
+
+ValueId GraphMaker::extremum(BinaryKind kind, ValueId a, ValueId b) {
+  return builder.add(Binary{kind}, {a, random.table(builder, b, builder.type(a).quantization)});
 }
 
 ValueId GraphMaker::concat(std::vector<ValueId> parts) {
@@ -129,8 +133,20 @@ class RandomGraph : public GraphMaker {
     return random.chance(0.5) ? input(shape) : builder.constant(random.tensor(random.int8_type(shape)));
   }
 
+  ValueId transposed_convolution(ValueId x) {
+    Window window = Window::of({random.integer(1, 4), random.integer(1, 4)});
+    for (size_t axis = 0; axis < 2; ++axis) {
+      window.strides[axis] = builder.shape(x)[axis + 1] > side_ / 2 ? 1 : random.integer(1, 3);
+      window.dilations[axis] = random.pick({1, 1, 2});
+      window.pads_before[axis] = random.integer(-2, (window.kernel[axis] - 1) / 2);
+      window.pads_after[axis] = random.integer(-1, (window.kernel[axis] - 1) / 2);
+    }
+    const int64_t groups = random.chance(0.6) ? 1 : some_divisor(channels(x));
+    return random.conv_transpose(builder, x, groups * ceil_div(some_channels(), 2 * groups), window, groups);
+  }
+
   ValueId computed_from(ValueId x) {
-    switch (random.integer(0, 8)) {
+    switch (random.integer(0, 10)) {
       case 0:
         return conv(x, some_channels());
       case 1:
@@ -147,6 +163,10 @@ class RandomGraph : public GraphMaker {
                            random.chance(0.5));
       case 6:
         return random.table(builder, x);
+      case 7:
+        return transposed_convolution(x);
+      case 8:
+        return extremum(random.pick({BinaryKind::kMin, BinaryKind::kMax}), x, other_operand(x));
       default: {
         ValueId y = other_operand(x);
         if (random.chance(0.3)) std::swap(x, y);
@@ -157,7 +177,7 @@ class RandomGraph : public GraphMaker {
 
   ValueId moved_from(ValueId x) {
     const Shape shape = builder.shape(x);
-    switch (random.integer(0, 7)) {
+    switch (random.integer(0, 10)) {
       case 0:
         return shape[3] > most_channels_ ? x : concat({x, sibling(x, false)});
       case 1:
@@ -184,6 +204,16 @@ class RandomGraph : public GraphMaker {
         return builder.add(Pad{.value = static_cast<double>(random.integer(-128, 127))},
                            {x, builder.integers({0, pad(1), pad(2), pad(3), 0, pad(1), pad(2), pad(3)})});
       }
+      case 7:
+      case 8: {
+        const Resize op{random.pick({Interpolation::kNearest, Interpolation::kLinear}),
+                        random.pick({Coordinates::kAsymmetric, Coordinates::kHalfPixel, Coordinates::kAlignCorners}),
+                        random.pick({NearestRounding::kFloor, NearestRounding::kHalfUp})};
+        const auto size = [&](int64_t from) { return random.chance(0.2) ? from : random.integer(1, side_); };
+        return resize(x, op, {size(shape[1]), size(shape[2])});
+      }
+      case 9:
+        return std::min(shape[1], shape[2]) > 8 ? x : transpose(x, {0, 2, 1, 3});
       default:
         return reshape(x, {shape[0], shape[2], shape[1], shape[3]});
     }

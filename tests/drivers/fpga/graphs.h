@@ -19,6 +19,13 @@ class GraphMaker {
   ValueId slice(ValueId x, int64_t axis, int64_t begin, int64_t end, int64_t step = 1);
   ValueId gather(ValueId x, const std::vector<int64_t>& channels);
   ValueId shuffle(ValueId x, int64_t groups);
+  ValueId transpose(ValueId x, Shape permutation) { return builder.add(Transpose{std::move(permutation)}, {x}); }
+  ValueId resize(ValueId x, const Resize& op, const Shape& sizes) {
+    return builder.add(op, {x, builder.integers(sizes)});
+  }
+
+  // A table first brings `b` to the scale of `a`.
+  ValueId extremum(BinaryKind kind, ValueId a, ValueId b);
   ValueId upsample(ValueId x, int64_t down, int64_t across);
 
   // Tables first bring the others to the scale of the first.

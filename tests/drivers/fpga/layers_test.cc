@@ -161,11 +161,57 @@ TEST_P(Layers, UpsamplingRepeatsByAnyFactor) {
   }
 }
 
-TEST_P(Layers, ResizingMayCropTheLastRepeatOrSkipPixels) {
-  for (const auto& [from, to] : {std::pair{13, 25}, {3, 8}, {12, 4}, {12, 6}, {5, 1}}) {
-    check({2, from, from, 5}, [size = to](GraphMaker& g, ValueId x) {
-      return g.builder.add(Resize{}, {x, g.builder.integers({size, size})});
-    });
+TEST_P(Layers, ResizingTakesAnyRatio) {
+  for (const Interpolation interpolation : {Interpolation::kNearest, Interpolation::kLinear}) {
+    for (const Coordinates coordinates :
+         {Coordinates::kAsymmetric, Coordinates::kHalfPixel, Coordinates::kAlignCorners}) {
+      for (const Shape& sizes : {Shape{13, 25}, {3, 8}, {12, 4}, {7, 14}, {5, 1}, {1, 6}, {10, 15}}) {
+        const Resize op{interpolation, coordinates};
+        check({2, sizes[0], sizes[0], 37},
+              [&](GraphMaker& g, ValueId x) { return g.resize(x, op, {sizes[1], sizes[1]}); });
+      }
+      check({3, 5, 4}, [&](GraphMaker& g, ValueId x) { return g.resize(x, {interpolation, coordinates}, {11}); });
+    }
+  }
+}
+
+TEST_P(Layers, TransposedConvolutionsTakeAnyKernelStridePaddingAndGroups) {
+  for (const int64_t kernel : {1, 2, 3, 4}) {
+    for (const int64_t stride : {1, 2, 3}) {
+      for (const int64_t groups : {1, 2, 6}) {
+        const Window window = Window::of({kernel, kernel}, stride, groups == 2 ? -1 : kernel / 3);
+        check({2, 4, 5, 6},
+              [&](GraphMaker& g, ValueId x) { return g.random.conv_transpose(g.builder, x, 18, window, groups); });
+      }
+      check({2, 7, 5}, [&](GraphMaker& g, ValueId x) {
+        return g.random.conv_transpose(g.builder, x, 3, Window::of({kernel}, stride));
+      });
+    }
+  }
+}
+
+TEST_P(Layers, PixelsMoveIntoChannelsAndBack) {
+  for (const int64_t block : {2, 3}) {
+    const auto through = [&](const Shape& from, const Shape& split, const Shape& order, const Shape& to) {
+      check(from, [&](GraphMaker& g, ValueId x) {
+        return g.conv(g.reshape(g.transpose(g.reshape(g.conv(x, g.channels(x)), split), order), to), 4, 3);
+      });
+    };
+    const Shape deep{2, 4, 5, block * block * 7};
+    const Shape wide{2, 4 * block, 5 * block, 7};
+    through(deep, {2, 4, 5, block, block, 7}, {0, 1, 3, 2, 4, 5}, wide);
+    through(deep, {2, 4, 5, 7, block, block}, {0, 1, 4, 2, 5, 3}, wide);
+    through(wide, {2, 4, block, 5, block, 7}, {0, 1, 3, 2, 4, 5}, deep);
+    through(deep, {2, 4, 5, block, block * 7}, {0, 1, 2, 4, 3}, deep);
+    through({2, 4, 5, block}, {2, 4, 5, block}, {0, 3, 1, 2}, {2, block, 4, 5});
+  }
+}
+
+TEST_P(Layers, MinimumAndMaximumAreExact) {
+  for (const BinaryKind kind : {BinaryKind::kMin, BinaryKind::kMax}) {
+    for (const Shape& other : {Shape{2, 9, 8, 35}, {2, 1, 1, 35}, {2, 9, 8, 1}}) {
+      check({2, 9, 8, 35}, [&](GraphMaker& g, ValueId x) { return g.extremum(kind, g.input(other), x); });
+    }
   }
 }
 
