@@ -94,9 +94,14 @@ def test_a_declared_shape_can_be_replaced(avocet, data):
 def test_blazeface_keeps_the_boxes_that_paddle_keeps(avocet, data, shape):
     folder = data / "models/paddle/blazeface"
     inputs = {"image": photo(data, "faces/1.jpg", shape, (104, 117, 123), 127.502231)}
-    expected = run_paddle(folder, inputs)
-    assert (next(iter(expected.values()))[:, 1] > 0.9).any()
-    assert_matches(avocet.tensors(folder, inputs), expected)
+    ((name, expected),) = run_paddle(folder, inputs).items()
+    assert (expected[:, 1] > 0.9).any()
+    actual = avocet.tensors(folder, inputs)[name]
+    assert_matches({name: actual[:, :2]}, {name: expected[:, :2]})
+    # Boxes whose scores differ only by rounding may come in either order, so each is paired with the nearest.
+    nearest = np.abs(expected[:, None] - actual).max(axis=2).argmin(axis=1)
+    assert len(set(nearest)) == len(actual)
+    assert_matches({name: actual[nearest]}, {name: expected})
 
 
 @pytest.mark.parametrize(
