@@ -9,7 +9,8 @@
 
 namespace avocet::vision {
 
-inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
+// Enough for a 64-megapixel photo. A small file can declare this many, and a board must still have room for them.
+inline constexpr int64_t kMaxImagePixels = int64_t{1} << 26;
 inline constexpr int kMaxImageSide = 65'500;
 
 struct Size {

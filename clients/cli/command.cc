@@ -7,9 +7,8 @@ namespace avocet::cli {
 
 double parse_number(std::string_view option, std::string_view text) {
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(value)) {
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() || !std::isfinite(value)) {
     throw UsageError(fmt::format("{}: {} is not a number", option, quote(text)));
   }
   return value;

@@ -44,11 +44,14 @@ std::vector<fs::path> drawing_paths(const Arguments& arguments) {
     return {target};
   }
   std::vector<fs::path> paths;
+  // An earlier run's drawings may be among the images.
   std::set<fs::path> taken;
+  for (const std::string& image : images) taken.insert(fs::weakly_canonical(image, ignored));
+  const fs::path folder = fs::canonical(target);
   for (const std::string& image : images) {
     const std::string stem = fs::path(image).stem();
-    fs::path path = target / (stem + "-drawn.jpg");
-    for (int copy = 2; !taken.insert(path).second; ++copy) path = target / fmt::format("{}-drawn-{}.jpg", stem, copy);
+    fs::path path = folder / (stem + "-drawn.jpg");
+    for (int copy = 2; !taken.insert(path).second; ++copy) path = folder / fmt::format("{}-drawn-{}.jpg", stem, copy);
     check_destination(path, {});
     paths.push_back(std::move(path));
   }

@@ -13,10 +13,10 @@ using testing::HasSubstr;
 
 constexpr Size kInput{64, 32};
 
-Tensor floats(Shape shape, std::vector<float> elements, size_t offset = 0) {
+Tensor floats(const Shape& shape, std::vector<float> elements, size_t offset = 0) {
   elements.insert(elements.begin(), offset, 0);
   elements.resize(element_count(shape));
-  return Tensor::of(std::move(shape), elements);
+  return Tensor::of(shape, elements);
 }
 
 ImageResult decode(const Decoding& decoding, const std::vector<Tensor>& outputs, Size source = kInput,
