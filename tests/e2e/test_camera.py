@@ -211,18 +211,44 @@ def opencv_best_boxes(data, numbers):
             yield number, np.concatenate([centre - size / 2, centre + size / 2])
 
 
-def test_a_client_receives_the_cars_as_a_stream(data, yolo_int8, tmp_path):
-    """Seen from above, these cars are mostly "cell phone" to this small model, in OpenCV too. So boxes are compared."""
-    shutil.copy(yolo_int8, tmp_path / "yolo.avm")
-    with Daemon("--models", tmp_path, "--media", data / "video", "--device", "cpu") as daemon:
-        daemon.call("AddCamera", name="road", source="car-detection.mp4", model="yolo", once=True)
-        stream = (x.frame for x in daemon.call("WatchCamera", name="road"))
-        found = {x.number: x.result.detections for x in itertools.takewhile(lambda x: x.number < 225, stream)}
+@pytest.fixture(scope="module")
+def road(avocet, data, yolo_int8, tmp_path_factory):
+    """For each of two detectors, the detections that a client receives from car-detection.mp4, by frame."""
+    models = tmp_path_factory.mktemp("road")
+    shutil.copy(yolo_int8, models / "yolo.avm")
+    flags = ["--task", "detect", "--decoder", "yolox", "--resize", "letterbox", "--align", "top-left", "--color", "rgb"]
+    flags += ["--mean", "123.675,116.28,103.53", "--std", "58.395,57.12,57.375"]
+    flags += ["--labels", data / "images/labels/detection/coco.names"]
+    avocet("convert", data / "models/onnx/yolox_nano/yolox_nano_224.onnx", "-o", models / "yolox.avm", *flags)
 
-    # Model-labelled from the frames: the road is empty, or one white car passes, or a red and a silver one do.
-    empty, white, two = (found.keys() & span for span in (range(120, 175), range(76, 96), range(204, 220)))
-    assert empty and white and two
+    def receive(model):
+        daemon.call("AddCamera", name=model, source="car-detection.mp4", model=model, once=True)
+        stream = (x.frame for x in daemon.call("WatchCamera", name=model))
+        return model, {x.number: x.result.detections for x in itertools.takewhile(lambda x: x.number < 240, stream)}
+
+    with (
+        ThreadPoolExecutor() as pool,
+        Daemon("--models", models, "--media", data / "video", "--device", "cpu") as daemon,
+    ):
+        return dict(pool.map(receive, ["yolo", "yolox"]))
+
+
+# Model-labelled from the frames: a white car passes, the road is empty, then a red and a silver car pass.
+WHITE_CAR, EMPTY_ROAD, TWO_CARS = range(56, 112), range(120, 175), range(184, 240)
+
+
+def test_a_client_receives_the_cars_as_a_stream(road):
+    with_car = {number for number, found in road["yolox"].items() if any(x.label == "car" for x in found)}
+    assert with_car & set(WHITE_CAR) and with_car & set(TWO_CARS)
+    assert with_car <= {*WHITE_CAR, *TWO_CARS}
+
+
+def test_the_streams_boxes_are_those_that_opencv_finds_on_the_cars(road, data):
+    """Seen from above, these cars are mostly "cell phone" to YOLO-Fastest, in OpenCV too. So boxes are compared."""
+    found = road["yolo"]
+    empty, whole_white, whole_two = (found.keys() & span for span in (EMPTY_ROAD, range(76, 96), range(204, 220)))
+    assert empty and whole_white and whole_two
     assert not any(found[number] for number in empty)
-    for number, expected in opencv_best_boxes(data, white | two):
+    for number, expected in opencv_best_boxes(data, whole_white | whole_two):
         boxes = [np.array([x.box.x1, x.box.y1, x.box.x2, x.box.y2]) for x in found[number]]
         assert max((overlap(box, expected) for box in boxes), default=0) > 0.6, number
