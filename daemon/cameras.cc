@@ -63,8 +63,8 @@ std::string permitted_source(const std::string& source, const fs::path& media) {
     case vision::SourceKind::kStream:
       break;
   }
-  if (source.starts_with("rtsp://") || source.starts_with("rtsps://")) return source;
-  throw Forbidden("the only URLs that a client may add start with rtsp:// or rtsps://",
+  if (source.starts_with("rtsp://")) return source;
+  throw Forbidden("the only URLs that a client may add start with rtsp://",
                   "name other streams in the daemon's configuration file");
 }
 

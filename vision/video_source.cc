@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kSchemeEnd = "://";
-constexpr std::array<std::string_view, 4> kSchemes{"rtsp", "rtsps", "http", "https"};
+constexpr std::array<std::string_view, 2> kSchemes{"rtsp", "http"};
 
 bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -31,8 +31,13 @@ std::string locate(const std::string& source, SourceKind kind) {
   if (source.empty() || source.find('\0') != std::string::npos) throw InvalidInput("that is no name of a video source");
   std::error_code ignored;
   if (kind == SourceKind::kStream) {
+    // FFmpeg 5 passes no TLS settings on to RTSP's connection or to a playlist's segments.
+    if (source.starts_with("rtsps:") || source.starts_with("https:")) {
+      throw InvalidInput("TLS is not supported, since the camera's certificate could not be checked",
+                         "use rtsp:// or http://, on a network that you trust or through a tunnel");
+    }
     if (std::ranges::count(kSchemes, source.substr(0, source.find(kSchemeEnd))) == 0) {
-      throw InvalidInput("that kind of URL is not supported", "use rtsp://, rtsps://, http:// or https://");
+      throw InvalidInput("that kind of URL is not supported", "use rtsp:// or http://");
     }
     return source;
   }

@@ -14,7 +14,7 @@ class Capture;
 
 enum class SourceKind {
   kDevice,  // /dev/video0, any other path under /dev, or a number alone
-  kStream,  // a URL; rtsp, rtsps, http and https can be opened
+  kStream,  // a URL; rtsp and http can be opened
   kFile,
 };
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -138,6 +139,16 @@ def test_a_configured_camera_that_is_missing_says_so_and_starts_when_it_appears(
         (tmp_path / "late.avi").symlink_to(folder / "media/clip.avi")
         wait_for(lambda: camera_named(daemon, "late").state == RUNNING, "the camera to start")
         assert frames_of(daemon.call("WatchCamera", name="late"), 1)
+
+
+def test_a_camera_whose_certificate_cannot_be_checked_is_refused(folder):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        camera = ["--camera", "door", f"rtsps://127.0.0.1:{unused.getsockname()[1]}/live", "colour"]
+        with Daemon("--models", folder / "models", *camera) as daemon:
+            assert (
+                "certificate could not be checked" in refusal(lambda: list(daemon.call("WatchCamera", name="door")))[1]
+            )
 
 
 def test_a_slow_watcher_loses_only_its_own_results_and_does_not_hold_up_the_stop(daemon):

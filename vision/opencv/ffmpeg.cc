@@ -124,7 +124,7 @@ class FfmpegCapture final : public Capture {
                                  this};
     AVDictionary* settings = nullptr;
     // A playlist can lead neither from a file to the network nor the other way, and a % in a name is no pattern.
-    av_dict_set(&settings, "protocol_whitelist", is_file_ ? "file" : "rtp,udp,tcp,tls,http,https,crypto", 0);
+    av_dict_set(&settings, "protocol_whitelist", is_file_ ? "file" : "rtp,udp,tcp,http", 0);
     av_dict_set(&settings, "pattern_type", "none", 0);
     av_dict_set(&settings, "rtsp_flags", "prefer_tcp", 0);
     av_dict_set(&settings, "allowed_media_types", "video", 0);
