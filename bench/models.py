@@ -1,78 +1,18 @@
-"""The benchmark networks: trained ResNets, and MobileNets with their real architecture and seeded random weights."""
+"""The benchmark networks as files, converted by the avocet command."""
 
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import networks
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.append(str(ROOT / "deploy"))
-import zoo  # noqa: E402
-
-BUILD = Path(os.environ.get("AVOCET_BUILD", ROOT / "build"))
+NETWORKS = networks.NETWORKS
+BUILD = Path(os.environ.get("AVOCET_BUILD", Path(__file__).resolve().parents[1] / "build"))
 FOLDER = BUILD / "bench"
-
-
-class MobileNet(zoo.Classifier):
-    def __init__(self) -> None:
-        super().__init__()
-        self.random = np.random.default_rng(1)
-        self.channels = 3
-
-    def layer(
-        self, x: str, channels: int, size: int, stride: int = 1, depthwise: bool = False, linear: bool = False
-    ) -> str:
-        shape = (channels, 1 if depthwise else self.channels, size, size)
-        weights = self.random.normal(0, np.sqrt((1 if linear else 2) / np.prod(shape[1:])), shape)
-        x = self.conv(x, weights, self.random.normal(0, 0.05, channels), stride, channels if depthwise else 1)
-        self.channels = channels
-        return x if linear else self.add("Clip", x, np.array(0), np.array(6))
-
-    def classify(self, x: str) -> bytes:
-        return self.finish(x, self.random.normal(0, self.channels**-0.5, (1000, self.channels)), np.zeros(1000))
-
-
-def mobilenet_v1() -> bytes:
-    net = MobileNet()
-    x = net.layer("image", 32, 3, 2)
-    for channels, repeats, stride in [(64, 1, 1), (128, 2, 2), (256, 2, 2), (512, 6, 2), (1024, 2, 2)]:
-        for i in range(repeats):
-            x = net.layer(net.layer(x, net.channels, 3, stride if i == 0 else 1, depthwise=True), channels, 1)
-    return net.classify(x)
-
-
-def mobilenet_v2() -> bytes:
-    net = MobileNet()
-    x = net.layer("image", 32, 3, 2)
-    for channels, repeats, stride in [
-        (16, 1, 1),
-        (24, 2, 2),
-        (32, 3, 2),
-        (64, 4, 2),
-        (96, 3, 1),
-        (160, 3, 2),
-        (320, 1, 1),
-    ]:
-        for i in range(repeats):
-            y = x if channels == 16 else net.layer(x, 6 * net.channels, 1)
-            y = net.layer(
-                net.layer(y, net.channels, 3, stride if i == 0 else 1, depthwise=True), channels, 1, linear=True
-            )
-            x = y if i == 0 else net.add("Add", x, y)
-    return net.classify(net.layer(x, 1280, 1))
-
-
-NETWORKS: dict[str, Callable[[], bytes]] = {
-    "resnet18": lambda: zoo.resnet("resnet18"),
-    "resnet50": lambda: zoo.resnet("resnet50"),
-    "mobilenet_v1": mobilenet_v1,
-    "mobilenet_v2": mobilenet_v2,
-}
 
 
 def avocet(*arguments: str | int | Path) -> Any:
@@ -86,18 +26,19 @@ def avocet(*arguments: str | int | Path) -> Any:
 def onnx_file(name: str) -> Path:
     path = FOLDER / f"{name}.onnx"
     if not path.exists():
-        zoo.write_whole(path, NETWORKS[name]())
+        networks.write_whole(path, NETWORKS[name].build(NETWORKS[name].side))
     return path
 
 
-def samples() -> list[Path]:
+def samples(side: int = 224) -> list[Path]:
     """Seeded inputs as .npz files, all in one folder. They set the INT8 scales, on which speed does not depend."""
-    folder = FOLDER / "samples"
+    folder = FOLDER / f"samples_{side}"
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(2)
-    paths = [folder / f"{i}.npz" for i in range(8)]
+    paths = [folder / f"{i}.npz" for i in range(8 if side <= 224 else 2)]
     for path in paths:
-        patches = np.kron(random.normal(0, 1, (1, 3, 14, 14)), np.ones((16, 16)))
+        patches = np.kron(random.normal(0, 1, (1, 3, side // 16 + 1, side // 16 + 1)), np.ones((16, 16)))
+        patches = patches[..., :side, :side]
         np.savez(path, image=(patches + random.normal(0, 0.2, patches.shape)).astype(np.float32))
     return paths
 
@@ -106,5 +47,6 @@ def avm_file(name: str, int8: bool) -> Path:
     """Converted again whenever the command is newer than the file."""
     path = FOLDER / f"{name}{'_int8' if int8 else ''}.avm"
     if not path.exists() or path.stat().st_mtime < (BUILD / "bin" / "avocet").stat().st_mtime:
-        avocet("convert", onnx_file(name), "-o", path, *(["--calibrate", samples()[0].parent] if int8 else []))
+        calibration: list[str | Path] = ["--calibrate", samples(NETWORKS[name].side)[0].parent] if int8 else []
+        avocet("convert", onnx_file(name), "-o", path, *calibration)
     return path

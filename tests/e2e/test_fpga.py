@@ -60,7 +60,8 @@ def save_convolutions_around_a_softmax(path, shape, random):
         [
             helper.make_node("Conv", ["x", "w1"], ["a"], pads=[1] * 4),
             helper.make_node("Softmax", ["a"], ["b"], axis=1),
-            helper.make_node("Conv", ["b", "w2"], ["y"], pads=[1] * 4),
+            helper.make_node("Mul", ["a", "b"], ["c"]),
+            helper.make_node("Conv", ["c", "w2"], ["y"], pads=[1] * 4),
         ],
         "sandwich",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
