@@ -4,7 +4,7 @@ import argparse
 import statistics
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import models
 import numpy as np
@@ -53,32 +53,72 @@ def time_peer(path: Path, threads: int, inputs: dict[str, Any]) -> float:
     return statistics.median(times[2:])
 
 
-def check_outputs(name: str, ours: Path, int8: bool, sample: Path) -> None:
-    expected = open_peer(models.onnx_file(name), 1).run(None, dict(np.load(sample)))[0]
+class Case(NamedTuple):
+    name: str
+    int8: bool
+    source: Path  # the float model, whose outputs ours must match
+    ours: Path
+    theirs: Path
+    sample: Path
+
+
+def network_cases(name: str) -> list[Case]:
+    source, sample = models.onnx_file(name), models.samples()[0]
+    return [
+        Case(name, int8, source, models.avm_file(name, int8), peer_file(name, int8), sample) for int8 in (False, True)
+    ]
+
+
+def file_cases(argument: str) -> list[Case]:
+    """Float only: without real samples, a trained model's INT8 form would be checked against nothing."""
+    name, _, sizes = argument.partition("=")
+    source = Path(name)
+    port = open_peer(source, 1).get_inputs()[0]
+    shape = [int(size) for size in sizes.split("x")] if sizes else port.shape
+    if not all(isinstance(size, int) for size in shape):
+        raise SystemExit(f"{source} has an input of open size; give one, as in {source}=1x3x224x224")
+    stem = f"{source.parent.name}_{source.stem}"
+    ours, sample = models.FOLDER / f"{stem}.avm", models.FOLDER / f"{stem}.npz"
+    models.FOLDER.mkdir(parents=True, exist_ok=True)
+    np.savez(sample, **{port.name: np.random.default_rng(1).random(shape, np.float32)})
+    models.avocet("convert", source, "-o", ours, "--shape", f"{port.name}={'x'.join(map(str, shape))}")
+    return [Case(stem, False, source, ours, source, sample)]
+
+
+def check_outputs(case: Case) -> None:
+    peer = open_peer(case.source, 1)
     saved = models.FOLDER / "out.npz"
-    models.avocet("run", ours, "--tensors", sample, "--save", saved, "--device", "cpu")
-    error = np.abs(np.load(saved)["logits"] - expected).max() / np.ptp(expected)
-    if not error <= (0.15 if int8 else 1e-4):
-        raise SystemExit(f"{ours.name} differs from ONNX Runtime's float result by {error:.2g} of its range")
+    models.avocet("run", case.ours, "--tensors", case.sample, "--save", saved, "--device", "cpu")
+    for port, expected in zip(peer.get_outputs(), peer.run(None, dict(np.load(case.sample))), strict=True):
+        # Noise shows a detector nothing, so its scores may span almost no range.
+        error = np.abs(np.load(saved)[port.name] - expected).max() / max(np.ptp(expected), 0.01)
+        if not error <= (0.15 if case.int8 else 1e-4):
+            raise SystemExit(f"{case.ours.name} differs from ONNX Runtime's float result by {error:.2g} of its range")
+
+
+def time_both(case: Case, threads: int) -> tuple[float, float]:
+    """Our median and theirs, in milliseconds, taking turns."""
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        report = models.avocet(
+            "bench", case.ours, "--tensors", case.sample, "--device", "cpu", "--threads", threads, "--runs", RUNS
+        )
+        ours.append(report["latency_ms"]["median"])
+        theirs.append(time_peer(case.theirs, threads, dict(np.load(case.sample))))
+    return statistics.median(ours), statistics.median(theirs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", nargs="*", default=["mobilenet_v2", "resnet50"], help=", ".join(models.NETWORKS))
-    sample = models.samples()[0]
+    choices = f"{', '.join(models.NETWORKS)}; or FILE.onnx[=1x3x224x224] with one input, in float only"
+    parser.add_argument("networks", nargs="*", default=["mobilenet_v2", "resnet50"], help=choices)
     rows = []
     for name in parser.parse_args().networks:
-        for int8 in (False, True):
-            ours, theirs = models.avm_file(name, int8), peer_file(name, int8)
-            check_outputs(name, ours, int8, sample)
+        for case in network_cases(name) if name in models.NETWORKS else file_cases(name):
+            check_outputs(case)
             for threads in (1, 2):
-                our_times, their_times = [], []
-                for _ in range(ROUNDS):
-                    report = models.avocet("bench", ours, "--device", "cpu", "--threads", threads, "--runs", RUNS)
-                    our_times.append(report["latency_ms"]["median"])
-                    their_times.append(time_peer(theirs, threads, dict(np.load(sample))))
-                us, them = statistics.median(our_times), statistics.median(their_times)
-                rows.append((them / us, name, "INT8" if int8 else "float", threads, us, them))
+                us, them = time_both(case, threads)
+                rows.append((them / us, case.name, "INT8" if case.int8 else "float", threads, us, them))
 
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     processor = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), "this processor")

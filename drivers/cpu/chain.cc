@@ -13,6 +13,7 @@ constexpr size_t kMostLayers = 4;
 constexpr int64_t kLeastTensorBytes = 400 << 10;
 constexpr size_t kMostWeightBytes = 320 << 10;
 constexpr int64_t kAdvanceBytes = 160 << 10;
+constexpr int64_t kTallBandLines = 24;
 
 struct Lines {
   int64_t first = 0;
@@ -32,7 +33,9 @@ class Chain : public Step {
   Chain(std::vector<ConvolutionPointer> layers, int threads) : layers_(std::move(layers)) {
     const int64_t height = vertical(*layers_.back()).output;
     const int64_t images = layers_.back()->geometry().batch;
-    bands_ = threads == 1 ? 1 : std::min(height, ceil_div<int64_t>(2 * threads, images));
+    // A second band for each thread lets a quick one help a slow one.
+    const int64_t share = ceil_div<int64_t>(threads, images);
+    bands_ = std::min(height, threads > 1 && height >= 2 * share * kTallBandLines ? 2 * share : share);
     int64_t line_bytes = 0;  // that the buffers gain for each line of the result
     for (size_t i = 0; i + 1 < layers_.size(); ++i) {
       line_bytes += layers_[i]->output_line_bytes() * vertical(*layers_[i]).output / height;
@@ -108,13 +111,14 @@ bool is_planar(const Convolution& layer) {
 
 }  // namespace
 
-bool extends_chain(std::span<const ConvolutionPointer> chain, const Convolution& next) {
+bool extends_chain(std::span<const ConvolutionPointer> chain, const Convolution& next, int threads) {
   const Convolution& last = *chain.back();
   size_t weights = next.needs().weights;
   for (const ConvolutionPointer& layer : chain) weights += layer->needs().weights;
-  // Each band computes the lines that it shares with its neighbours again.
+  // Each band computes the lines that it shares with its neighbours again, so each thread needs a tall one.
   const WindowAxis& y = vertical(next);
-  const bool small_overlap = (y.kernel - 1) * y.dilation * 8 < y.input;
+  const int64_t shared_lines = std::max<int64_t>((y.kernel - 1) * y.dilation, 1);
+  const bool small_overlap = 4 * shared_lines * ceil_div<int64_t>(threads, next.geometry().batch) <= y.input;
   return chain.size() < kMostLayers && is_planar(last) && is_planar(next) && small_overlap &&
          weights <= kMostWeightBytes && last.output_line_bytes() * y.input >= kLeastTensorBytes;
 }

@@ -68,7 +68,9 @@ class MatrixConvolution : public Convolution {
         panels_(arithmetic_, depth_, group_outputs_),
         row_bytes_(aligned(panels_.depth_bytes() + kMaxVectorBytes)),
         stretch_(scatter ? g.axes[2].output : pixels_),
-        block_rows_(block_rows(arithmetic_, stretch_, row_bytes_)),
+        // Threads share out wide layers by columns, so that each reads only some of the weights.
+        block_rows_(block_rows(arithmetic_, stretch_, row_bytes_,
+                               scatter || outputs_ >= 2 * shop.threads * kBlockColumns ? 1 : shop.threads)),
         stage_(shop, layer, OutputStage::Kernel::kAddsAndClamps, group_outputs_),
         padding_run_(run_taps_ * group_inputs_ * element_bytes_ + kMaxVectorBytes, static_cast<std::byte>(padding_)),
         bias_(outputs_ + arithmetic_.lanes) {

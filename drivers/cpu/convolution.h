@@ -62,7 +62,7 @@ StepPointer make_winograd(const Workshop& shop, const Layer& layer);
 StepPointer make_transposed_convolution(const Workshop& shop, const Layer& layer);
 
 // True if it pays to compute `next`, which alone reads the result of `chain`, without storing all of that result.
-bool extends_chain(std::span<const ConvolutionPointer> chain, const Convolution& next);
+bool extends_chain(std::span<const ConvolutionPointer> chain, const Convolution& next, int threads);
 
 StepPointer make_chain(std::vector<ConvolutionPointer> chain, int threads);
 

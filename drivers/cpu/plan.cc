@@ -105,9 +105,9 @@ class Planner {
       return groups_.push_back({.nodes = layer.nodes, .step = std::move(step)});
     ConvolutionPointer convolution = make_convolution(shop_, layer);
     Group group;
-    if (const auto before = chains_.find(layer.input()); before != chains_.end() &&
-                                                         uses_.only_reader(layer.input()) != nullptr &&
-                                                         extends_chain(groups_[before->second].chain, *convolution)) {
+    if (const auto before = chains_.find(layer.input());
+        before != chains_.end() && uses_.only_reader(layer.input()) != nullptr &&
+        extends_chain(groups_[before->second].chain, *convolution, shop_.threads)) {
       std::swap(group, groups_[before->second]);
     }
     group.nodes.insert(group.nodes.end(), layer.nodes.begin(), layer.nodes.end());

@@ -157,10 +157,11 @@ void Panels::multiply(const PanelProduct& product, int64_t first_column) const {
   }
 }
 
-int64_t block_rows(const Arithmetic& arithmetic, int64_t rows, int64_t row_bytes) {
+int64_t block_rows(const Arithmetic& arithmetic, int64_t rows, int64_t row_bytes, int threads) {
   const int64_t most =
       std::min(std::clamp(kBlockBytes / row_bytes, kLeastBlockRows, kMostBlockRows), kMostBlockBytes / row_bytes + 1);
-  return std::min(rows, round_up(even_piece(rows, most), arithmetic.tile_rows));
+  const int64_t blocks = round_up<int64_t>(ceil_div(rows, most), threads);
+  return std::min(rows, round_up(ceil_div(rows, blocks), arithmetic.tile_rows));
 }
 
 int64_t column_shares(int threads, int64_t blocks, int64_t columns, int64_t column_work) {

@@ -42,8 +42,8 @@ class Panels {
   int64_t depth_bytes_;
 };
 
-// How many left-hand rows of this size to multiply at a time.
-int64_t block_rows(const Arithmetic& arithmetic, int64_t rows, int64_t row_bytes);
+// How many left-hand rows of this size to multiply at a time, so that `threads` get about as many each.
+int64_t block_rows(const Arithmetic& arithmetic, int64_t rows, int64_t row_bytes, int threads = 1);
 
 // With too few blocks to keep the threads busy, each block's columns are cut into this many shares. `column_work` is
 // the multiply-adds of one column of one block.

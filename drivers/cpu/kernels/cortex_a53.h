@@ -17,7 +17,7 @@ struct FloatOperands {
   float32x4_t vectors[8];
 };
 
-// 32 multiply-adds of vectors in 40 cycles. The upper half of the last vector in `now` is still in `upper`.
+// 32 multiply-adds of vectors in 40 issue slots. The upper half of the last vector in `now` is still in `upper`.
 template <bool kLoadNext>
 HWY_INLINE void multiply_two_steps(Floats (&sums)[kFloatRows][kFloatVectors], FloatOperands& now, FloatOperands& next,
                                    uint64_t& upper, const std::byte* const (&rows)[kFloatRows], int64_t next_k,
@@ -74,21 +74,22 @@ HWY_INLINE int64_t multiply_floats(Floats (&sums)[kFloatRows][kFloatVectors],
 inline constexpr int64_t kIntegerRows = 4;
 inline constexpr int64_t kIntegerGroup = 16;
 
-// Four rows by four columns, 16 bytes deep: 256 multiply-adds in 56 cycles. Two products fit 16 bits since no weight is
-// -128. v0 to v3 hold the rows, v4 to v11 two steps of the panel, v12 to v15 products, and v16 to v31 partial sums. It
-// loads one step past the end of the rows and of the panel.
-HWY_INLINE void multiply_integer_tile(const std::byte* (&rows)[kIntegerRows], const std::byte* panel, int64_t depth,
-                                      int32x4_t (&sums)[kIntegerRows]) {
+// Four rows by four columns, 16 bytes deep: 256 multiply-adds in 56 issue slots. Two products fit 16 bits since no
+// weight is -128. v0 to v3 hold the rows, v4 to v11 two steps of the panel, v12 to v15 products, and v16 to v31 partial
+// sums. It loads one step past the end of the rows and of the panel.
+HWY_INLINE void multiply_integer_tile(const std::byte* const (&rows)[kIntegerRows], const std::byte* panel,
+                                      int64_t depth, int32x4_t (&sums)[kIntegerRows]) {
+  int64_t k = 0;
   register int32x4_t sum0 asm("v16");
   register int32x4_t sum1 asm("v20");
   register int32x4_t sum2 asm("v24");
   register int32x4_t sum3 asm("v28");
   asm(R"(
-    .macro a53_row add, pointer, row, last_row, next, b0, b1, b2, b3, s0, s1, s2, s3
-      ldr d\next, [%[panel]], #16
+    .macro a53_row add, low, high, row, last_row, next, b0, b1, b2, b3, s0, s1, s2, s3
+      ldr d\next, [%[panel], #16 * \row]
       ins v\last_row\().d[1], x9
       smull v12.8h, v\row\().8b, v\b0\().8b
-      ldr x9, [%[panel], #-8]
+      ldr x9, [%[panel], #16 * \row + 8]
       smull v13.8h, v\row\().8b, v\b1\().8b
       smull v14.8h, v\row\().8b, v\b2\().8b
       smull v15.8h, v\row\().8b, v\b3\().8b
@@ -96,22 +97,24 @@ HWY_INLINE void multiply_integer_tile(const std::byte* (&rows)[kIntegerRows], co
       smlal2 v13.8h, v\row\().16b, v\b1\().16b
       smlal2 v14.8h, v\row\().16b, v\b2\().16b
       smlal2 v15.8h, v\row\().16b, v\b3\().16b
-      ldr d\row, [\pointer, #16]!
+      ldr d\row, [\low, %[k]]
       ins v\next\().d[1], x9
       \add v\s0\().4s, v12.8h
-      ldr x9, [\pointer, #8]
+      ldr x9, [\high, %[k]]
       \add v\s1\().4s, v13.8h
       \add v\s2\().4s, v14.8h
       \add v\s3\().4s, v15.8h
     .endm
     .macro a53_step add, b0, b1, b2, b3, n0, n1, n2, n3
-      subs %[depth], %[depth], #16
-      a53_row \add, %[row0], 0, 3, \n0, \b0, \b1, \b2, \b3, 16, 17, 18, 19
-      a53_row \add, %[row1], 1, 0, \n1, \b0, \b1, \b2, \b3, 20, 21, 22, 23
-      a53_row \add, %[row2], 2, 1, \n2, \b0, \b1, \b2, \b3, 24, 25, 26, 27
-      a53_row \add, %[row3], 3, 2, \n3, \b0, \b1, \b2, \b3, 28, 29, 30, 31
+      add %[k], %[k], #16
+      add %[panel], %[panel], #64
+      cmp %[k], %[depth]
+      a53_row \add, %[row0], %[high0], 0, 3, \n0, \b0, \b1, \b2, \b3, 16, 17, 18, 19
+      a53_row \add, %[row1], %[high1], 1, 0, \n1, \b0, \b1, \b2, \b3, 20, 21, 22, 23
+      a53_row \add, %[row2], %[high2], 2, 1, \n2, \b0, \b1, \b2, \b3, 24, 25, 26, 27
+      a53_row \add, %[row3], %[high3], 3, 2, \n3, \b0, \b1, \b2, \b3, 28, 29, 30, 31
     .endm
-      ld1 {v4.16b - v7.16b}, [%[panel]], #64
+      ld1 {v4.16b - v7.16b}, [%[panel]]
       ldr q0, [%[row0]]
       ldr q1, [%[row1]]
       ldr q2, [%[row2]]
@@ -140,9 +143,9 @@ HWY_INLINE void multiply_integer_tile(const std::byte* (&rows)[kIntegerRows], co
     .purgem a53_step
     .purgem a53_row
   )"
-      : "=w"(sum0), "=w"(sum1), "=w"(sum2), "=w"(sum3), [row0] "+r"(rows[0]), [row1] "+r"(rows[1]),
-        [row2] "+r"(rows[2]), [row3] "+r"(rows[3]), [panel] "+r"(panel), [depth] "+r"(depth)
-      :
+      : "=w"(sum0), "=w"(sum1), "=w"(sum2), "=w"(sum3), [panel] "+&r"(panel), [k] "+&r"(k)
+      : [depth] "r"(depth), [row0] "r"(rows[0]), [row1] "r"(rows[1]), [row2] "r"(rows[2]), [row3] "r"(rows[3]),
+        [high0] "r"(rows[0] + 8), [high1] "r"(rows[1] + 8), [high2] "r"(rows[2] + 8), [high3] "r"(rows[3] + 8)
       : "cc", "memory", "x9", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10", "v11", "v12", "v13",
         "v14", "v15", "v17", "v18", "v19", "v21", "v22", "v23", "v25", "v26", "v27", "v29", "v30", "v31");
   sums[0] = sum0;

@@ -125,6 +125,13 @@ TEST_F(CpuSegmentTest, WorkspaceIsReusedAlongAChain) {
   EXPECT_EQ(driver_->compile(finish({x}), cache_)->estimate().workspace_bytes, 2 * sizeof(float) << 16);
 }
 
+TEST_F(CpuSegmentTest, ALargeTensorBetweenConvolutionsIsNeverStoredWhole) {
+  const ValueId wide = random_.conv(b_, floats({1, 2160, 3840, 3}), 16, Window::of({3, 3}, 1, 1));
+  const size_t whole = b_.type(wide).byte_size();
+  const ValueId y = random_.conv(b_, wide, 16, Window::of({3, 3}, 2, 1), 16);
+  EXPECT_LT(driver_->compile(finish({y}), cache_)->estimate().workspace_bytes, whole / 100);
+}
+
 TEST_F(CpuSegmentTest, RareNodesAndEmptyTensorsStillRun) {
   const ValueId x = floats({3, 5});
   const ValueId less = b_.add(Compare{CompareKind::kLess}, {x, b_.scalar(0)});
