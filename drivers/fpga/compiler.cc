@@ -65,6 +65,7 @@ class StageWriter {
         const Interval rows = schedule_.band(turn, index);
         if (rows.empty() || columns_[index].empty()) continue;
         std::vector<OnChip> sources;
+        sources.reserve(schedule_.layer(index).sources.size());
         for (const Source& source : schedule_.layer(index).sources) {
           sources.push_back(on_chip(schedule_.usage_of(source.plane)));
         }

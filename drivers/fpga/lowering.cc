@@ -285,6 +285,7 @@ class Lowering {
   // The channels that a window of one tap reads.
   static std::vector<int64_t> channels_of(const Axis& axis) {
     std::vector<int64_t> indices;
+    indices.reserve(axis.output);
     for (int64_t i = 0; i < axis.output; ++i) {
       indices.push_back(axis.start(i) >= 0 && axis.start(i) < axis.input ? axis.start(i) : -1);
     }

@@ -59,6 +59,7 @@ struct Phases {
   // Reads the cells, whose phases lie `channels` apart.
   Axis dealing(int64_t channels) const {
     std::vector<Sample> samples;
+    samples.reserve(axis.output);
     for (int64_t output = 0; output < axis.output; ++output) {
       samples.push_back({.input = cell(output), .channel = modulo(output + axis.pad_before, axis.stride) * channels});
     }
@@ -173,6 +174,7 @@ View swap_axes(NetworkBuilder& builder, const View& view, int64_t outer, int64_t
   }
   Source source = builder.pointwise(builder.adjacent(builder.reshaped(view, {outer, a, b * inner})));
   std::vector<Sample> samples;
+  samples.reserve(b);
   for (int64_t row = 0; row < b; ++row) samples.push_back({.channel = row * inner});
   source.channels = Interval::of(source.channels.begin, inner);
   source.y = sampled_axis(1, std::move(samples));

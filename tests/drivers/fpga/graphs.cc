@@ -34,6 +34,7 @@ ValueId GraphMaker::gather(ValueId x, const std::vector<int64_t>& channels) {
 
 ValueId GraphMaker::shuffle(ValueId x, int64_t groups) {
   std::vector<int64_t> order;
+  order.reserve(channels(x));
   for (int64_t i = 0; i < channels(x); ++i) order.push_back(i % groups * (channels(x) / groups) + i / groups);
   return gather(x, order);
 }

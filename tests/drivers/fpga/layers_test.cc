@@ -248,24 +248,29 @@ TEST_P(Layers, ExtremeSumsAreExact) {
 }
 
 TEST_P(Layers, RandomGraphsGiveTheReferenceBytes) {
-  const bool is_tiny = &profile() == &isa::kTiny;
+  const bool is_tiny = profile().id == isa::kTiny.id;
   for (int i = 0; i < (is_tiny ? 600 : 100); ++i) {
     check([&](uint32_t seed) { return is_tiny ? random_graph(seed, 14, 30, 48) : random_graph(seed, 14, 70, 130); });
   }
 }
 
-const Target kTargets[] = {
-    {"emulated_tiny", &isa::kTiny, false, 1},
-    {"emulated_fz3", &isa::kFz3, false, 1},
+std::vector<Target> targets() {
+  std::vector<Target> all;
+  for (const isa::Profile& profile : isa::kProfiles) {
+    std::string name = fmt::format("emulated_{}", profile.name);
+    std::ranges::replace(name, '-', '_');
+    all.push_back({name, &profile, false, profile.inputs <= isa::kFz3.inputs ? 1 : 3});
+  }
 #ifdef AVOCET_HAS_SIM_TINY
-    {"rtl_tiny", &isa::kTiny, true, 2},
+  all.push_back({"rtl_tiny", &isa::kTiny, true, 3});
 #endif
 #ifdef AVOCET_HAS_SIM_FZ3
-    {"rtl_fz3", &isa::kFz3, true, 7},
+  all.push_back({"rtl_fz3", &isa::kFz3, true, 11});
 #endif
-};
+  return all;
+}
 
-INSTANTIATE_TEST_SUITE_P(, Layers, testing::ValuesIn(kTargets), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Layers, testing::ValuesIn(targets()), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace avocet::fpga
