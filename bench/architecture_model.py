@@ -1,7 +1,7 @@
 """Estimates the cycles that the accelerator's architecture can reach with a good schedule.
 
 These are modelled figures, from the timing table of docs/accelerator.md. They guide the choice of a profile's
-parameters; only the RTL's own counter measures. The fz5 column is a proposed scaling of the same design.
+parameters; only the RTL's own counter measures.
 """
 
 from collections.abc import Callable, Iterator

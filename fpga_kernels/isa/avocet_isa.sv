@@ -24,16 +24,32 @@ package avocet_isa;
     int banks;
     int bank_bytes;
     int weight_bytes;  // a power of two
+    int ultra_activations;  // 1 if that memory is UltraRAM, 0 if block RAM
+    int ultra_weights;
     int ddr_bytes_per_cycle;  // the board's memory, as simulated and modelled
   } parameters_t;
 
   /* verilator lint_off UNUSEDPARAM */
   localparam parameters_t Tiny = '{
       id: 1, ports: 1, inputs: 16, outputs: 16, vector_lanes: 32, granule_bytes: 4,
-      banks: 4, bank_bytes: 8192, weight_bytes: 8192, ddr_bytes_per_cycle: 16};
+      banks: 4, bank_bytes: 8192, weight_bytes: 8192,
+      ultra_activations: 0, ultra_weights: 0, ddr_bytes_per_cycle: 16};
   localparam parameters_t Fz3 = '{
       id: 2, ports: 2, inputs: 32, outputs: 16, vector_lanes: 64, granule_bytes: 4,
-      banks: 7, bank_bytes: 65536, weight_bytes: 262144, ddr_bytes_per_cycle: 19};
+      banks: 7, bank_bytes: 65536, weight_bytes: 262144,
+      ultra_activations: 0, ultra_weights: 0, ddr_bytes_per_cycle: 19};
+  localparam parameters_t Fz5 = '{
+      id: 3, ports: 4, inputs: 64, outputs: 32, vector_lanes: 128, granule_bytes: 8,
+      banks: 3, bank_bytes: 524288, weight_bytes: 524288,
+      ultra_activations: 1, ultra_weights: 1, ddr_bytes_per_cycle: 38};
+  localparam parameters_t Fz9 = '{
+      id: 4, ports: 4, inputs: 64, outputs: 32, vector_lanes: 128, granule_bytes: 4,
+      banks: 7, bank_bytes: 262144, weight_bytes: 1048576,
+      ultra_activations: 0, ultra_weights: 0, ddr_bytes_per_cycle: 38};
+  localparam parameters_t Kv260Video = '{
+      id: 5, ports: 4, inputs: 64, outputs: 16, vector_lanes: 128, granule_bytes: 8,
+      banks: 3, bank_bytes: 524288, weight_bytes: 262144,
+      ultra_activations: 1, ultra_weights: 0, ddr_bytes_per_cycle: 30};
   /* verilator lint_on UNUSEDPARAM */
 
   // The first five name the engines. An engine's number is its opcode less one.

@@ -59,7 +59,8 @@ def profile_lines(body: str, source: str) -> list[str]:
     profiles = re.findall(r"localparam parameters_t (\w+) = '\{(.*?)\};", source, re.DOTALL)
     for name, values in profiles:
         settings = ", ".join(f".{key} = {value}" for key, value in re.findall(r"(\w+): (\d+)", values))
-        lines.append(f'inline constexpr Profile k{name}{{.name = "{name.lower()}", {settings}}};')
+        spelled = re.sub(r"\B([A-Z])", r"-\1", name).lower()
+        lines.append(f'inline constexpr Profile k{name}{{.name = "{spelled}", {settings}}};')
     names = ", ".join(f"k{name}" for name, _ in profiles)
     return [*lines, f"inline constexpr std::array kProfiles{{{names}}};"]
 

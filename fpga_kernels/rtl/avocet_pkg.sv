@@ -9,6 +9,12 @@ package avocet_pkg;
   localparam parameters_t Profile = Tiny;
 `elsif AVOCET_PROFILE_FZ3
   localparam parameters_t Profile = Fz3;
+`elsif AVOCET_PROFILE_FZ5
+  localparam parameters_t Profile = Fz5;
+`elsif AVOCET_PROFILE_FZ9
+  localparam parameters_t Profile = Fz9;
+`elsif AVOCET_PROFILE_KV260_VIDEO
+  localparam parameters_t Profile = Kv260Video;
 `endif
 
   localparam int Ports = Profile.ports;
@@ -48,6 +54,7 @@ package avocet_pkg;
   typedef logic [7:0] count_t;  // of bytes within a row
   typedef logic [8*BeatBytes-1:0] beat_t;
   typedef logic [8*WordBytes-1:0] word_t;
+  typedef logic [$clog2(RowBytes/Outputs)-1:0] part_t;  // of a row of sums
   typedef logic [31:0] index_t;  // of an instruction in the program
   typedef logic [Engines-1:0][23:0] tokens_t;
 
@@ -209,7 +216,7 @@ package avocet_pkg;
   typedef struct packed {
     address_t address;
     address_t step;  // from part to part
-    logic [1:0] last_part;
+    part_t last_part;
     count_t count;  // of every part but the last
     count_t last_count;
     logic ends_parameters;  // no later job uses the oldest set of channel parameters

@@ -37,6 +37,7 @@ module avocet_finisher
   localparam int EntryWords = Outputs / WordChannels;
   localparam int EntryBits = $clog2(ParameterEntries);
   localparam int WritesUnderWay = 32;
+  localparam int TableLanes = 16;  // that share a copy of a table write
   localparam int LaneStart = 3;  // cycles from taking a part to the lanes' inputs
   localparam int LaneEnd = LaneStart + 10;
 
@@ -50,7 +51,7 @@ module avocet_finisher
 
   job_t job;
   logic job_valid, write_room, take, last_part;
-  logic [1:0] part_q;
+  part_t part_q;
   address_t offset_q;
   logic [$clog2(Jobs)-1:0] sums_write_q, sums_read_q;
   logic [EntryBits+$clog2(EntryWords)-1:0] parameters_write_q;
@@ -91,7 +92,7 @@ module avocet_finisher
         .write_i(job_valid_i),
         .write_address_i(sums_write_q),
         .write_data_i(sums_i[p*PartBits+:PartBits]),
-        .read_i(take && part_q == 2'(p)),
+        .read_i(take && part_q == part_t'(p)),
         .read_address_i(sums_read_q),
         .read_data_o(part_sums[p])
     );
@@ -103,7 +104,7 @@ module avocet_finisher
   /* verilator lint_off UNUSEDSIGNAL */
   finish_t finish_6, finish_7, finish_8, finish_9;  // in the lanes' cycles
   /* verilator lint_on UNUSEDSIGNAL */
-  table_write_t table_write_q;
+  table_write_t table_writes[Outputs/TableLanes];
   logic [8*Outputs-1:0] values;
 
   avocet_delay #($bits(finish_t), LaneStart + 6) u_finish (
@@ -116,7 +117,14 @@ module avocet_finisher
     uniform_1 <= job.use_uniform ? job.uniform : '0;
     uniform_2 <= uniform_1;
     {finish_7, finish_8, finish_9} <= {finish_6, finish_7, finish_8};
-    table_write_q <= table_write_i;
+  end
+
+  for (genvar t = 0; t < Outputs / TableLanes; t++) begin : g_table_write
+    avocet_kept_register #($bits(table_write_t)) u_copy (
+        .clk_i,
+        .data_i(table_write_i),
+        .data_o(table_writes[t])
+    );
   end
 
   for (genvar o = 0; o < Outputs; o++) begin : g_lane
@@ -152,7 +160,7 @@ module avocet_finisher
         .max_i(finish_7.max),
         .table_slot_i(finish_7.table_slot),
         .use_table_i(finish_9.use_table),
-        .table_write_i(table_write_q),
+        .table_write_i(table_writes[o/TableLanes]),
         .value_o(values[8*o+:8])
     );
   end

@@ -103,8 +103,8 @@ module avocet_matrix_engine
   logic array_first_word, parameters_valid, swap;
   logic [WeightAddressBits-1:0] weight_address, weight_address_q;
   logic [8*WeightWordBytes-1:0] weights;
+  word_t written_weights_q;
   logic [31:0] products[2][Outputs];
-  weight_write_t weight_write_q;
 
   avocet_pass_sequencer #(Slots, Jobs) u_sequencer (
       .clk_i,
@@ -124,15 +124,31 @@ module avocet_matrix_engine
   always_ff @(posedge clk_i) begin
     read_weights_q <= read_weights;
     weight_address_q <= weight_address;
-    weight_write_q <= weight_write_i;
+    written_weights_q <= weight_write_i.data;
   end
 
   for (genvar w = 0; w < WeightWordBytes / WordBytes; w++) begin : g_weights
-    avocet_block_ram #($bits(word_t), 1 << WeightAddressBits) u_ram (
+    logic write;
+    logic [WeightAddressBits-1:0] write_address;
+
+    avocet_kept_register #(1 + WeightAddressBits) u_write (
         .clk_i,
-        .write_i(weight_write_q.valid && int'(weight_write_q.address) % (WeightWordBytes / WordBytes) == w),
-        .write_address_i(weight_write_q.address[WeightWordShift-WordShift+:WeightAddressBits]),
-        .write_data_i(weight_write_q.data),
+        .data_i({
+          weight_write_i.valid && int'(weight_write_i.address) % (WeightWordBytes / WordBytes) == w,
+          weight_write_i.address[WeightWordShift-WordShift+:WeightAddressBits]
+        }),
+        .data_o({write, write_address})
+    );
+
+    avocet_block_ram #(
+        .Width($bits(word_t)),
+        .Depth(1 << WeightAddressBits),
+        .Ultra(Profile.ultra_weights != 0)
+    ) u_ram (
+        .clk_i,
+        .write_i(write),
+        .write_address_i(write_address),
+        .write_data_i(written_weights_q),
         .read_i(read_weights_q),
         .read_address_i(weight_address_q),
         .read_data_o(weights[w*$bits(word_t)+:$bits(word_t)])
@@ -211,7 +227,7 @@ module avocet_matrix_engine
   assign job = '{
           address: first_destination + (summed_pair_q.pass.group ? address_t'(Outputs) : '0),
           step: second_destination - first_destination,
-          last_part: {1'b0, !summed_pair_q.last || summed_pair_q.pass.last_pixel[0]},
+          last_part: part_t'(!summed_pair_q.last || summed_pair_q.pass.last_pixel[0]),
           count: summed_pair_q.pass.count,
           last_count: summed_pair_q.pass.count,
           ends_parameters: summed_pair_q.last && summed_pair_q.pass.has_parameters,

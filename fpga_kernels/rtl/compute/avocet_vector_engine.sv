@@ -128,7 +128,7 @@ module avocet_vector_engine
   assign job = '{
           address: tag.destination,
           step: address_t'(Outputs),
-          last_part: 2'(last_lane / count_t'(Outputs)),
+          last_part: part_t'(last_lane / count_t'(Outputs)),
           count: tag.hold ? '0 : count_t'(Outputs),
           last_count: tag.hold ? '0 : last_lane % count_t'(Outputs) + 1'b1,
           ends_parameters: tag.position.ends_block && tag.mode == ModeDepthwise,

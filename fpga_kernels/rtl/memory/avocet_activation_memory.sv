@@ -144,7 +144,7 @@ module avocet_activation_memory
     end
 
     for (genvar g = 0; g < Granules; g++) begin : g_granule
-      avocet_block_ram #(GranuleBits, Rows, GranuleBytes) u_ram (
+      avocet_block_ram #(GranuleBits, Rows, GranuleBytes, Profile.ultra_activations != 0) u_ram (
           .clk_i,
           .write_i(write_enable[b][g] ? bytes_q[g*GranuleBytes+:GranuleBytes] : '0),
           .write_address_i(write_wrapped[b][g] ? write_next_row[b] : write_row[b]),

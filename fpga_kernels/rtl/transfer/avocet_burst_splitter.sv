@@ -24,15 +24,15 @@ module avocet_burst_splitter
   logic [15:0] rows_left_q;
   logic [32:0] offset_q, next_row_offset_q;
   address_t address_q, next_row_address_q, bytes_left_q;
-  logic [BurstShift:0] bytes_q, to_boundary;
-  logic [BurstShift+1:0] row_end;
+  logic [BurstShift:0] bytes_q, to_boundary_q;
   logic ends_row;
 
+  function automatic logic [BurstShift:0] to_boundary(logic [BurstShift-1:0] offset);
+    return (BurstShift + 1)'(BurstBytes) - {1'b0, offset};
+  endfunction
+
   assign transfer = instruction_i[$bits(transfer_t)-1:0];
-  assign to_boundary = (BurstShift + 1)'(BurstBytes) - {1'b0, offset_q[BurstShift-1:0]};
-  assign row_end = {2'b0, offset_q[BurstShift-1:0]} + {1'b0, bytes_left_q[BurstShift:0]};
-  assign ends_row = bytes_left_q[AddressBits-1:BurstShift+1] == '0
-      && (row_end[BurstShift+:2] == '0 || row_end == $bits(row_end)'(BurstBytes));
+  assign ends_row = bytes_left_q <= address_t'(to_boundary_q);
   assign done_o = valid_o && ready_i && last_q;
   assign burst_o = '{
           owner: Owner,
@@ -50,7 +50,7 @@ module avocet_burst_splitter
       {measuring_q, valid_o} <= 2'b01;
       ends_row_q <= ends_row;
       last_q <= ends_row && rows_left_q == 1;
-      bytes_q <= ends_row ? bytes_left_q[BurstShift:0] : to_boundary;
+      bytes_q <= ends_row ? bytes_left_q[BurstShift:0] : to_boundary_q;
     end else if (valid_o) begin
       if (ready_i) begin
         {measuring_q, valid_o} <= {!last_q, 1'b0};
@@ -58,12 +58,14 @@ module avocet_burst_splitter
           rows_left_q <= rows_left_q - 1'b1;
           bytes_left_q <= transfer.bytes;
           offset_q <= next_row_offset_q;
+          to_boundary_q <= to_boundary(next_row_offset_q[BurstShift-1:0]);
           address_q <= next_row_address_q;
           next_row_offset_q <= next_row_offset_q + 33'(transfer.stride);
           next_row_address_q <= next_row_address_q + transfer.pitch;
         end else begin
           bytes_left_q <= bytes_left_q - address_t'(bytes_q);
           offset_q <= offset_q + 33'(bytes_q);
+          to_boundary_q <= to_boundary('0);
           address_q <= address_q + address_t'(bytes_q);
         end
       end
@@ -72,6 +74,7 @@ module avocet_burst_splitter
       rows_left_q <= transfer.rows;
       bytes_left_q <= transfer.bytes;
       offset_q <= 33'(transfer.offset);
+      to_boundary_q <= to_boundary(transfer.offset[BurstShift-1:0]);
       address_q <= transfer.address;
       next_row_offset_q <= 33'(transfer.offset) + 33'(transfer.stride);
       next_row_address_q <= transfer.address + transfer.pitch;

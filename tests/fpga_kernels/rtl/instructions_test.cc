@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 
 #include "fpga_kernels/sim/testbench.h"
 #include "tests/drivers/fpga/emulator.h"
@@ -34,8 +35,14 @@ testing::AssertionResult agrees_with_emulator(sim::Testbench& bench, const isa::
   return testing::AssertionFailure() << "seed " << seed << ": output byte " << first - actual.begin() << " differs";
 }
 
+class Rtl : public testing::TestWithParam<const char*> {};
+
 // Short programs leave every result in memory; long ones fill the queues and make the engines meet.
-void check_random_programs(const isa::Profile& profile, uint32_t programs, int longest) {
+TEST_P(Rtl, RandomProgramsGiveTheEmulatorsBytes) {
+  const isa::Profile& profile = isa::profile_named(GetParam());
+  const bool quick = profile.id == isa::kTiny.id;
+  const uint32_t programs = quick ? 12 : 4;
+  const int longest = quick ? 120 : 400;
   // --gtest_shuffle with --gtest_repeat goes on to other programs.
   const uint32_t first = GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() * programs : 0;
   for (uint32_t seed = first; seed < first + programs; seed += 2) {
@@ -45,14 +52,18 @@ void check_random_programs(const isa::Profile& profile, uint32_t programs, int l
   }
 }
 
-TEST(Rtl, RandomProgramsGiveTheEmulatorsBytesOnTiny) { check_random_programs(isa::kTiny, 12, 120); }
-
-TEST(Rtl, RandomProgramsGiveTheEmulatorsBytesOnFz3) {
-#ifndef AVOCET_SIMULATES_FZ3
-  GTEST_SKIP() << "this build does not simulate fz3";
-#endif
-  check_random_programs(isa::kFz3, 4, 400);
+// "kv260-video" becomes "Kv260Video".
+std::string test_name(const testing::TestParamInfo<const char*>& info) {
+  std::string name;
+  bool starts_word = true;
+  for (const char letter : std::string_view(info.param)) {
+    if (letter != '-') name += starts_word ? static_cast<char>(std::toupper(letter)) : letter;
+    starts_word = letter == '-';
+  }
+  return name;
 }
+
+INSTANTIATE_TEST_SUITE_P(, Rtl, testing::Values(AVOCET_PROFILES), test_name);
 
 }  // namespace
 }  // namespace avocet
