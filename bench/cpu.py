@@ -80,7 +80,8 @@ def file_cases(argument: str) -> list[Case]:
     stem = f"{source.parent.name}_{source.stem}"
     ours, sample = models.FOLDER / f"{stem}.avm", models.FOLDER / f"{stem}.npz"
     models.FOLDER.mkdir(parents=True, exist_ok=True)
-    np.savez(sample, **{port.name: np.random.default_rng(1).random(shape, np.float32)})
+    inputs: dict[str, Any] = {port.name: np.random.default_rng(1).random(shape, np.float32)}
+    np.savez(sample, **inputs)
     models.avocet("convert", source, "-o", ours, "--shape", f"{port.name}={'x'.join(map(str, shape))}")
     return [Case(stem, False, source, ours, source, sample)]
 
