@@ -54,7 +54,8 @@ module avocet_dispatcher
   logic [Engines-1:0] engine_q, named, early_wait_q, idle_q;
   logic [2:0] beats_left_q;
   logic [3:0] malformed_q;
-  logic room_q, is_header_q, first_body_q, ending_q, starved_q, is_transfer, take, take_header, take_first, clear_tokens;
+  logic room_q, is_header_q, first_body_q, ending_q, starved_q;
+  logic is_transfer, take, take_header, take_first, clear_tokens;
   index_t checked_index_q;
 
   assign is_transfer = !engine_q[EngineMatrix] && !engine_q[EngineVector];
