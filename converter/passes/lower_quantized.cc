@@ -38,7 +38,7 @@ struct IntegerChannel {
 
 // Rounds one output channel at `scale`, or at a coarser one if its rescale or its sum needs that.
 IntegerChannel round_channel(std::span<const float> weights, float bias, float scale, const Quantization& input,
-                             float result_scale, std::span<int8_t> rounded) {
+                             float result_scale, bool folds_zero_point, std::span<int8_t> rounded) {
   const auto least = static_cast<float>(kMinRescale * 1.001 * result_scale / input.scale());
   for (scale = std::max({scale, least, std::numeric_limits<float>::min()});; scale *= 2) {
     int64_t sum = 0;
@@ -48,9 +48,10 @@ IntegerChannel round_channel(std::span<const float> weights, float bias, float s
       sum += rounded[i];
       magnitude += std::abs(rounded[i]);
     }
-    const double folded =
-        std::nearbyint(bias / (double{scale} * input.scale())) - static_cast<double>(sum * input.zero_point());
-    if (std::abs(folded) + static_cast<double>(128 * magnitude) <= std::numeric_limits<int32_t>::max()) {
+    const double folded = std::nearbyint(bias / (double{scale} * input.scale())) -
+                          static_cast<double>(folds_zero_point ? sum * input.zero_point() : 0);
+    const int64_t largest_input = folds_zero_point ? 128 : 255;
+    if (std::abs(folded) + static_cast<double>(largest_input * magnitude) <= std::numeric_limits<int32_t>::max()) {
       return {scale, static_cast<int32_t>(folded)};
     }
   }
@@ -132,7 +133,7 @@ class Lowering {
     const std::optional<ValueId> x = integer(producer->inputs[0]);
     if (!x) return std::nullopt;
     b_.set_name(producer->name);
-    if (is_any<Conv>(*producer)) return lower_conv(*producer, *x, std::move(to));
+    if (is_any<Conv, ConvTranspose>(*producer)) return lower_conv(*producer, *x, std::move(to));
     if (is_any<Binary>(*producer)) return lower_binary(*producer, *x, std::move(to));
     return lower_average(*producer->as<Pool>(), *x, std::move(to));
   }
@@ -157,7 +158,7 @@ class Lowering {
     for (size_t i = 0; i < moved_operands(node); ++i) {
       const std::optional<ValueId> x = integer(node.inputs[i]);
       if (!x) return std::nullopt;
-      operands[i] = is_any<Concat, Pad>(node) ? requantize(*x, result) : *x;
+      operands[i] = is_any<Concat, Pad, Binary>(node) ? requantize(*x, result) : *x;
     }
     Op op = node.op;
     if (auto* pad = std::get_if<Pad>(&op)) pad->value = stored_value(static_cast<float>(pad->value), result);
@@ -217,16 +218,17 @@ class Lowering {
       // Weights that came quantised keep their integers, if those fit without a zero point.
       float scale = largest_magnitude(row) / kMaxWeight;
       if (!weights->scales.empty() && scale <= weights->scales[o] * 1.001F) scale = weights->scales[o];
-      const IntegerChannel channel = round_channel(row, bias->values.elements<float>()[o], scale, quantization(x),
-                                                   to.result.scale(), rounded.elements<int8_t>().subspan(o * depth));
+      const IntegerChannel channel =
+          round_channel(row, bias->values.elements<float>()[o], scale, quantization(x), to.result.scale(),
+                        is_any<Conv>(node), rounded.elements<int8_t>().subspan(o * depth));
       const double factor = double{channel.scale} * quantization(x).scale() / to.result.scale();
       if (factor > kMaxRescale) return std::nullopt;
       to.rescales.push_back(make_rescale(factor));
       biases.push_back(channel.bias);
       weight_scales.scales.push_back(channel.scale);
     }
-    Conv op = *node.as<Conv>();
-    op.requantize = std::move(to);
+    Op op = node.op;
+    (is_any<Conv>(node) ? std::get<Conv>(op).requantize : std::get<ConvTranspose>(op).requantize) = std::move(to);
     const Tensor kernel({DType::kInt8, rounded.shape(), std::move(weight_scales)}, rounded.bytes());
     return b_.add(std::move(op), {x, b_.constant(kernel), b_.constant(Tensor::of({outputs}, biases))});
   }
@@ -245,7 +247,7 @@ bool can_rescale(const Node& node) {
     return binary->kind == BinaryKind::kAdd || binary->kind == BinaryKind::kSub || binary->kind == BinaryKind::kMul;
   }
   const auto* pool = node.as<Pool>();
-  return is_any<Conv>(node) || (pool != nullptr && pool->kind == PoolKind::kAverage);
+  return is_any<Conv, ConvTranspose>(node) || (pool != nullptr && pool->kind == PoolKind::kAverage);
 }
 
 Graph lower_quantized(const Graph& graph) { return Lowering(graph).run(); }

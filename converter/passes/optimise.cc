@@ -16,6 +16,7 @@ std::span<const Pass> optimising_passes() {
                                       kSimplify,
                                       kMerge,
                                       Pass{"recognising activations", recognise_activations},
+                                      Pass{"folding space-to-depth", fold_space_to_depth},
                                       Pass{"folding into convolutions", fold_into_convolutions},
                                       kSimplify,
                                       kMerge};

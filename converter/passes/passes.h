@@ -27,6 +27,9 @@ Graph sink_transposes(const Graph& graph);
 // Folds arithmetic with per-channel constants, and zero padding, into the neighbouring convolution.
 Graph fold_into_convolutions(const Graph& graph);
 
+// Folds a space-to-depth of a known size into the convolution that reads it, which gets a larger kernel and stride.
+Graph fold_space_to_depth(const Graph& graph);
+
 struct Pass {
   std::string_view name;
   Graph (*run)(const Graph& graph);

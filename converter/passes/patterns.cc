@@ -43,8 +43,18 @@ std::optional<Affine> match_affine(const Graph& graph, const Node* node) {
   return affine;
 }
 
+std::optional<Affine> match_prelu(const Graph& graph, const Node& node) {
+  const auto* binary = node.as<Binary>();
+  if (binary == nullptr || binary->kind != BinaryKind::kPrelu || graph.constant(node.inputs[1]) == nullptr)
+    return std::nullopt;
+  const Node product{.op = Binary{BinaryKind::kMul}, .inputs = node.inputs, .outputs = node.outputs};
+  return match_affine(graph, &product);
+}
+
 bool is_uniform_function(const Graph& graph, const Node& node) {
-  if (!is_any<Unary, Clamp, Binary>(node) || graph.type(node.outputs[0]).dtype != DType::kFloat32) return false;
+  if (!is_any<Unary, Clamp, Binary, Compare, Select, Cast>(node)) return false;
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  if (dtype != DType::kFloat32 && dtype != DType::kBool) return false;
   return std::ranges::all_of(node.inputs, [&](ValueId input) {
     const Tensor* constant = graph.constant(input);
     return constant != nullptr ? constant->size() == 1 : graph.type(input).rank() == graph.type(node.outputs[0]).rank();
@@ -54,8 +64,10 @@ bool is_uniform_function(const Graph& graph, const Node& node) {
 size_t moved_operands(const Node& node) {
   if (is_any<Concat>(node)) return node.inputs.size();
   if (const auto* pool = node.as<Pool>()) return pool->kind == PoolKind::kMax ? 1 : 0;
-  if (const auto* resize = node.as<Resize>()) return resize->interpolation == Interpolation::kNearest ? 1 : 0;
-  return is_any<Reshape, Transpose, Slice, Gather, Pad, Broadcast>(node) ? 1 : 0;
+  if (const auto* binary = node.as<Binary>()) {
+    return binary->kind == BinaryKind::kMin || binary->kind == BinaryKind::kMax ? 2 : 0;
+  }
+  return is_any<Reshape, Transpose, Slice, Gather, Pad, Broadcast, Resize>(node) ? 1 : 0;
 }
 
 bool moves_only_unit_axes(std::span<const int64_t> shape, std::span<const int64_t> permutation) {

@@ -34,11 +34,14 @@ struct Affine {
 // the other operand's shape alone.
 std::optional<Affine> match_affine(const Graph& graph, const Node* node);
 
-// A float32 Unary, Clamp or Binary whose constants each have one element and do not raise the rank.
+// The same for a prelu: its slopes are the scales.
+std::optional<Affine> match_prelu(const Graph& graph, const Node& node);
+
+// An element-wise node, with a float32 or bool result, whose constants each have one element and do not raise the rank.
 bool is_uniform_function(const Graph& graph, const Node& node);
 
-// How many leading operands the node only picks elements from, so that it works on int8 as it does on floats. Zero for
-// a node that computes.
+// How many leading operands the node only picks or blends elements from, so that on int8 its result has their scale.
+// Zero for a node that computes.
 size_t moved_operands(const Node& node);
 
 // True if the transposition leaves the axes whose size is not 1 in their order, and so moves no element.

@@ -39,6 +39,9 @@ class Simplifier {
     if (const Tensor* pads = is_any<Pad>(node) ? graph_.constant(node.inputs[1]) : nullptr) {
       if (std::ranges::count(pads->elements<int64_t>(), 0) == pads->size()) return operand().value;
     }
+    if (const auto prelu = match_prelu(graph_, node); prelu && prelu->is_uniform()) {
+      return b_.add(Unary{UnaryKind::kLeakyRelu, prelu->scale(0)}, {operand().value});
+    }
     if (const auto affine = match_affine(graph_, &node)) {
       const auto size = std::ssize(affine->scales);
       if (std::ranges::count(affine->scales, 1) == size && std::ranges::count(affine->shifts, 0) == size) {

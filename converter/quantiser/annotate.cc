@@ -67,15 +67,20 @@ class Annotator {
       operands[i] = plan_.is_fused(node, old) ? exact_[old] : rounded_[old];
       ++next;
     }
-    if (is_any<Conv>(node)) {
+    if (has_float_weights(graph_, node)) {
       const std::vector<float>& input_gains = scales_.gains[node.inputs[0]];
       FloatWeights weights(graph_, node);
       weights.apply_before(times(inverse(input_gains)));
       weights.apply_after(times(scales_.gains[result]));
       if (scales_.head_gains.contains(result)) weights.apply_after(times(scales_.head_gains.at(result)));
-      const RoundedWeights rounded = rounders_.at(result).round(weights.weights(), weights.bias(), input_gains);
-      operands[1] = b_.add(Dequantize{}, {b_.constant(rounded.weights)});
-      operands[2] = b_.constant(rounded.bias);
+      if (const auto rounder = rounders_.find(result); rounder != rounders_.end()) {
+        const RoundedWeights rounded = rounder->second.round(weights.weights(), weights.bias(), input_gains);
+        operands[1] = b_.add(Dequantize{}, {b_.constant(rounded.weights)});
+        operands[2] = b_.constant(rounded.bias);
+      } else {
+        operands[1] = b_.constant(weights.weights());
+        operands[2] = b_.constant(weights.bias());
+      }
     }
     const ValueId value = b_.add(node.op, std::move(operands));
     const float gain = scales_.gains[result][0];

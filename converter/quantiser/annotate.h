@@ -5,7 +5,7 @@
 
 namespace avocet::converter {
 
-// By their convolution's result.
+// By their convolution's result. The weights of one that has none are left to be rounded to nearest.
 using WeightRounders = std::map<ValueId, WeightRounder>;
 
 // Writes the gains and the rounded weights into the plan's graph, and puts a Quantize and a Dequantize after each value

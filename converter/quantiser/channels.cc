@@ -68,7 +68,7 @@ std::vector<ChannelLink> channel_links(const Graph& graph, const Node& node) {
 
   std::vector<ValueId> operands = node.inputs;
   if (const auto* binary = node.as<Binary>()) {
-    if (!can_rescale(node)) return {};
+    if (!can_rescale(node) && moved_operands(node) == 0) return {};
     // In a product, the gain follows the features and not the gate that scales them.
     const bool first_is_whole = graph.type(operands[0]).shape == graph.type(result).shape;
     if (binary->kind == BinaryKind::kMul && operands[0] == operands[1]) return {};

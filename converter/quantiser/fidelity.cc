@@ -88,10 +88,9 @@ void judge_fidelity(QuantisationReport& report) {
                 "check that the calibration samples and their preprocessing are like those the model was trained on, "
                 "or leave out --calibrate to keep it in float");
   }
-  for (const Fidelity& output : outputs) {
-    if (output.signal_to_noise_db >= kRoughDb) break;
-    report.warnings.push_back(fmt::format("{} follows float only roughly ({:.1f} dB); compare its results before use",
-                                          quote(output.name), output.signal_to_noise_db));
+  if (outputs[0].signal_to_noise_db < kRoughDb) {
+    report.warnings.push_back(fmt::format("{} follows float only roughly ({:.1f} dB); compare the results before use",
+                                          quote(outputs[0].name), outputs[0].signal_to_noise_db));
   }
 }
 

@@ -36,7 +36,7 @@ Plan::Plan(const Graph& graph)
 
 std::vector<ValueId> Plan::activations(const Node& node) const {
   std::vector<ValueId> operands = node.inputs;
-  if (!is_any<Binary, Concat>(node)) operands.resize(1);
+  if (!is_any<Binary, Compare, Select, Concat>(node)) operands.resize(1);
   std::erase_if(operands, [&](ValueId value) { return graph_.constant(value) != nullptr; });
   return operands;
 }
@@ -48,6 +48,10 @@ bool Plan::is_fused_clamp(const Node& node) const {
          sources_[x] == x;
 }
 
+bool Plan::keeps_scale(const Node* node) const {
+  return is_integer(node) && moved_operands(*node) > 0 && sources_[node->outputs[0]] == node->outputs[0];
+}
+
 bool Plan::is_fused(const Node& node, ValueId operand) const {
   return is_fused_clamp(node) || (sources_[node.outputs[0]] != node.outputs[0] && sources_[operand] != operand);
 }
@@ -57,22 +61,23 @@ void Plan::find_functions() {
   for (const Node& node : graph_.nodes) {
     if (!is_uniform_function(graph_, node) || is_fused_clamp(node)) continue;
     const std::vector<ValueId> operands = activations(node);
-    if (!operands.empty() && sources_[operands.front()] == sources_[operands.back()]) {
+    const auto agrees = [&](ValueId operand) { return sources_[operand] == sources_[operands[0]]; };
+    if (!operands.empty() && std::ranges::all_of(operands, agrees)) {
       sources_[node.outputs[0]] = sources_[operands[0]];
     }
   }
 }
 
 bool Plan::has_integer_form(const Node& node) const {
-  if (node.outputs.size() != 1 || graph_.type(node.outputs[0]).dtype != DType::kFloat32) return false;
   if (sources_[node.outputs[0]] != node.outputs[0] || is_fused_clamp(node)) return true;
-  if (match_affine(graph_, &node)) {
+  if (graph_.type(node.outputs[0]).dtype != DType::kFloat32) return false;
+  if (match_affine(graph_, &node) || match_prelu(graph_, node)) {
     const int64_t rank = graph_.type(node.outputs[0]).rank();
     return rank >= 2 && rank <= 5;  // as a depthwise convolution
   }
   if (is_any<Binary, Concat>(node) && activations(node) != node.inputs) return false;
   if (const auto* pad = node.as<Pad>()) return pad->value == 0;
-  return moved_operands(node) > 0 || (can_rescale(node) && !is_any<Conv>(node));
+  return moved_operands(node) > 0 || can_rescale(node);
 }
 
 void Plan::choose_nodes() {
@@ -83,13 +88,14 @@ void Plan::choose_nodes() {
     const ValueId x = node.inputs[0];
     is_distribution[node.outputs[0]] = is_any<Softmax>(node) || (moved_operands(node) == 1 && is_distribution[x]);
     is_integer_result_[node.outputs[0]] =
-        is_any<Conv>(node) ? has_float_weights(graph_, node) && graph_.constant(x) == nullptr && !is_distribution[x]
-                           : has_integer_form(node) && std::ranges::any_of(activations(node), made_by_integers);
+        is_any<Conv, ConvTranspose>(node)
+            ? has_float_weights(graph_, node) && graph_.constant(x) == nullptr && !is_distribution[x]
+            : has_integer_form(node) && std::ranges::any_of(activations(node), made_by_integers);
   }
 
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (!is_integer(&*node) || is_any<Conv>(*node)) continue;
-    if (is_fused_clamp(*node) && is_any<Conv>(*uses_.producer[node->inputs[0]])) continue;
+    if (!is_integer(&*node) || is_any<Conv, ConvTranspose>(*node)) continue;
+    if (is_fused_clamp(*node) && is_any<Conv, ConvTranspose>(*uses_.producer[node->inputs[0]])) continue;
     const ValueId result = node->outputs[0];
     is_integer_result_[result] =
         std::ranges::any_of(uses_.readers[result], [&](const Node* reader) { return is_integer(reader); });
@@ -108,10 +114,11 @@ void Plan::choose_values() {
     const ValueId result = node.outputs[0];
     for (const ValueId operand : activations(node)) {
       if (!is_fused(node, operand)) is_stored_[operand] = true;
-      if (moved_operands(node) > 0) sets.unite(operand, result);
+      if (keeps_scale(&node)) sets.unite(operand, result);
     }
     const auto is_float_node = [&](const Node* reader) { return !is_integer(reader); };
-    is_stored_[result] = uses_.is_output[result] || std::ranges::any_of(uses_.readers[result], is_float_node);
+    is_stored_[result] = graph_.type(result).dtype == DType::kFloat32 &&
+                         (uses_.is_output[result] || std::ranges::any_of(uses_.readers[result], is_float_node));
   }
   for (ValueId value = 0; value < groups_.size(); ++value) groups_[value] = sets.find(value);
 

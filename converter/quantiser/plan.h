@@ -33,10 +33,13 @@ class Plan {
   // The node reads this operand unrounded, as the two are one integer node: a Table, or a rescale and its Clamp.
   bool is_fused(const Node& node, ValueId operand) const;
 
+  // An integer node whose result has its operands' scale.
+  bool keeps_scale(const Node* node) const;
+
   // An integer node makes the value, and no integer node depends on it.
   bool is_head(ValueId value) const { return is_integer(uses_.producer[value]) && !feeds_integers_[value]; }
 
-  // Names the set of stored values that share a scale, because elements only move between them.
+  // Names the set of stored values that share a scale, because of nodes that keep it.
   ValueId group(ValueId value) const { return groups_[value]; }
 
   // The value's elements depend on an integer node.

@@ -63,8 +63,7 @@ Histograms observe(std::string_view stage, const Plan& plan, const Calibration& 
   std::vector<std::function<void(const Tensor&)>> observers;
   for (ValueId value = 0; value < graph.values.size(); ++value) {
     if (!plan.is_stored(value)) continue;
-    const Node* producer = plan.uses().producer[value];
-    const bool is_moved = plan.is_integer(producer) && moved_operands(*producer) > 0;
+    const bool is_moved = plan.keeps_scale(plan.uses().producer[value]);
     Histogram* histogram =
         is_moved ? nullptr : &histograms.try_emplace(value, channel_count(graph, value)).first->second;
     std::vector<WeightRounder*> readers;
@@ -150,7 +149,7 @@ Quantised quantise(const Graph& graph, const Samples& samples, const Progress& p
   report.calibration_samples = to_learn.size();
   report.checked_samples = to_check.size();
 
-  const Graph exact = with_heads_as_outputs(convolve_affines(graph));
+  const Graph exact = with_heads_as_outputs(convolve_affines(expand_prelus(graph)));
   const Graph repaired = with_repairs(exact, {samples, pick(to_learn, kMostProbed), progress});
   const Graph simulated = annotated(repaired, {samples, to_learn, progress});
   const Graph integer = lower_quantized(correct_biases(simulated, {samples, pick(to_learn, kMostForBiases), progress}));

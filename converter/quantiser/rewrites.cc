@@ -6,6 +6,31 @@
 
 namespace avocet::converter {
 
+Graph expand_prelus(const Graph& graph) {
+  const Plan plan(graph);
+  Rewriter rewriter(graph);
+  Builder& b = rewriter.builder();
+  for (const Node& node : graph.nodes) {
+    const std::optional<Affine> prelu = plan.is_integer(&node) ? match_prelu(graph, node) : std::nullopt;
+    if (!prelu || prelu->is_uniform()) {
+      rewriter.copy(node);
+      continue;
+    }
+    b.set_name(node.name);
+    const ValueId x = rewriter[prelu->input];
+    const auto sloped = [&](ValueId value) {
+      return b.add(Binary{BinaryKind::kMul}, {value, rewriter[node.inputs[1]]});
+    };
+    if (std::ranges::max(prelu->scales) <= 1) {
+      rewriter.replace(node.outputs[0], b.add(Binary{BinaryKind::kMax}, {x, sloped(x)}));
+    } else {
+      const ValueId below = sloped(b.add(Clamp{.max = 0}, {x}));
+      rewriter.replace(node.outputs[0], b.add(Binary{BinaryKind::kAdd}, {b.add(Clamp{.min = 0}, {x}), below}));
+    }
+  }
+  return std::move(rewriter).finish();
+}
+
 Graph convolve_affines(const Graph& graph) {
   const Plan plan(graph);
   Rewriter rewriter(graph);

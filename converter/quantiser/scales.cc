@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "converter/passes/patterns.h"
+#include "converter/passes/float_weights.h"
 #include "converter/quantiser/channels.h"
 #include "converter/quantiser/sensitivity.h"
 #include "drivers/reference/reference.h"
@@ -140,7 +140,7 @@ class Ties {
       }
     }
     for (const Node& node : graph_.nodes) {
-      if (is_any<ShapeOf>(node) || (is_any<Conv>(node) && plan.is_integer(&node))) continue;
+      if (is_any<ShapeOf>(node) || (has_float_weights(graph_, node) && plan.is_integer(&node))) continue;
       const ValueId result = node.outputs[0];
       const std::vector<ChannelLink> links = channel_links(graph_, node);
       for (const ChannelLink& link : links) sets_.unite(firsts_[link.operand] + link.from, firsts_[result] + link.to);
@@ -210,7 +210,7 @@ class Balancer {
     }
     for (const Side& side : sides_) scales.noise[side.value] += side.rounding_cost();
     for (const auto& [value, histogram] : histograms_) {
-      if (!plan_.is_head(value) || match<Conv>(plan_.uses().producer[value]) == nullptr) continue;
+      if (!plan_.is_head(value) || !has_float_weights(graph, *plan_.uses().producer[value])) continue;
       if (std::vector<float> gains = head_gains(histogram); !gains.empty()) scales.head_gains[value] = std::move(gains);
     }
     return scales;

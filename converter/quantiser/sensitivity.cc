@@ -12,6 +12,9 @@ namespace {
 // No activation is taken to pass on less than this, since other inputs may wake a channel that the samples did not.
 constexpr double kLeastTransmission = 0.005;
 
+// Neighbouring pixels are often alike, and are then rounded alike. This share of the noise is the same under every tap.
+constexpr double kCoherence = 0.3;
+
 // The pixels of a global pool, where the graph leaves the image's size open.
 constexpr double kTypicalPixels = 256;
 
@@ -57,12 +60,19 @@ class Estimator {
     std::vector<double>& before = sensitivities_[node.inputs[0]];
     const int64_t outputs = std::ssize(after);
     const int64_t inputs = weights.shape().back();
+    const int64_t depth = weights.size() / outputs;
     const int64_t groups = std::ssize(before) / inputs;
     const float* weight = weights.elements<float>().data();
     for (int64_t o = 0; o < outputs; ++o) {
       double* group = &before[o / (outputs / groups) * inputs];
-      for (int64_t tap = 0; tap < weights.size() / outputs / inputs; ++tap) {
-        for (int64_t c = 0; c < inputs; ++c, ++weight) group[c] += after[o] * *weight * *weight;
+      for (int64_t c = 0; c < inputs; ++c) {
+        double sum = 0;
+        double squares = 0;
+        for (int64_t i = o * depth + c; i < (o + 1) * depth; i += inputs) {
+          sum += weight[i];
+          squares += double{weight[i]} * weight[i];
+        }
+        group[c] += after[o] * std::lerp(squares, sum * sum, kCoherence);
       }
     }
   }

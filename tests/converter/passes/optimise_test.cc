@@ -129,6 +129,24 @@ TEST(Optimise, ReordersAFullyConnectedLayerInsteadOfItsInput) {
             (Names{"Transpose", "Conv", "Reshape", "Conv"}));
 }
 
+TEST(Optimise, FoldsStridedSlicesIntoTheNextConvolution) {
+  Network n({2, 3, 8, 6}, {0});
+  const auto part = [&](int64_t row, int64_t column) {
+    return n.slice(n.slice(n.input, 2, row, 99, 2), 3, column, 99, 2);
+  };
+  const ValueId packed = n.b.add(Concat{1}, {part(0, 0), part(1, 0), part(0, 1), part(1, 1)});
+  EXPECT_EQ(n.optimised({n.conv(packed, 5, 3, 1)}), (Names{"Transpose", "Conv", "Transpose"}));
+}
+
+TEST(Optimise, FoldsSpaceToDepthButNotItsLookalike) {
+  for (const Shape& sizes : {Shape{1, 4, 3, 3, 2, 3}, Shape{1, 4, 3, 3, 3, 2}}) {
+    Network n({1, 3, 9, 6});
+    const ValueId blocks = n.b.add(Transpose{{0, 3, 5, 1, 2, 4}}, {n.reshape(n.conv(n.input, 4), sizes)});
+    const Names names = n.optimised({n.conv(n.reshape(blocks, {1, 36, 3, 2}), 5, 3, 1)});
+    EXPECT_EQ(names == (Names{"Transpose", "Conv", "Conv", "Transpose"}), sizes.back() == 3);
+  }
+}
+
 TEST(Optimise, CancelsTheTransposesOfADetectionHead) {
   Network n({1, 3, 4, 5}, {2, 3});
   const ValueId a = n.reshape(n.conv(n.input, 6), {0, 6, -1});

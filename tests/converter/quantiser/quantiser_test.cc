@@ -126,14 +126,48 @@ TEST_F(Quantiser, RunsABatchNormThatCannotBeFoldedAsADepthwiseConvolution) {
   EXPECT_GT(decibels(actual, expected), 32);
 }
 
+TEST_F(Quantiser, TurnsAThresholdIntoOneTable) {
+  const ValueId x = conv(input, 6);
+  finish(conv(b.add(Select{}, {b.add(Compare{CompareKind::kLess}, {b.scalar(0.1F), x}), x, b.scalar(0)}), 3));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Table*", "Conv*", "Dequantize"}));
+  EXPECT_GT(decibels(actual, expected), 30);
+}
+
+TEST_F(Quantiser, RunsPreluInIntegers) {
+  const auto prelu = [&](ValueId x, float steepest) {
+    return binary(BinaryKind::kPrelu, x, b.constant(Tensor::of<float>({4}, {0.2F, -0.3F, 0, steepest})));
+  };
+  finish(conv(prelu(conv(prelu(conv(input, 4), 0.9F), 4), 1.5F), 3));
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_GT(decibels(actual, expected), 30);
+}
+
+TEST_F(Quantiser, RunsAUNetsDecoderInIntegers) {
+  const ValueId skip = relu(conv(input, 4, 3));
+  const ValueId small = relu(conv(b.add(Pool{PoolKind::kMax, Window::of({2, 2}, 2)}, {skip}), 8, 3));
+  const ValueId learnt = relu(random.conv_transpose(b, small, 4, Window::of({4, 4}, 2, 1)));
+  const ValueId blended = b.add(Resize{Interpolation::kLinear, Coordinates::kHalfPixel}, {small, b.integers({8, 8})});
+  finish(conv(b.add(Concat{3}, {skip, learnt, blended}), 2, 3));
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_THAT(layers(), testing::IsSupersetOf({"ConvTranspose*", "Resize*"}));
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, DividesAConvolutionWhoseActivationPinsUnevenChannels) {
+  const auto size = [](int64_t channel) { return channel % 2 == 0 ? 0.3 : 60.0; };
+  const ValueId x = unary(UnaryKind::kSilu, conv(input, 8, [&](int64_t o, int64_t) { return any() * size(o); }));
+  finish(conv(conv(conv(x, 64, [&](int64_t, int64_t i) { return any() / size(i); }), 64), 4));
+  EXPECT_THAT(layers(), testing::IsSupersetOf({"Concat*", "Gather*"}));
+  EXPECT_GT(decibels(actual, expected), 28);
+}
+
 TEST_F(Quantiser, KeepsALayerWithNoIntegerFormInFloatAndSaysSo) {
   const ValueId x = conv(input, 6);
-  b.set_name("grow");
-  const ValueId grown = b.add(Resize{Interpolation::kLinear}, {x, b.integers({11, 11})});
-  finish(conv(grown, 3));
-  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "Resize", "Quantize", "Conv*", "Dequantize"}));
-  EXPECT_THAT(quantised.report.float_layers, testing::ElementsAre(HasSubstr("grow")));
-  EXPECT_GT(decibels(actual, expected), 32);
+  b.set_name("mix");
+  finish(conv(b.add(MatMul{}, {x, b.constant(random.tensor({.shape = {6, 6}}))}), 3));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "MatMul", "Quantize", "Conv*", "Dequantize"}));
+  EXPECT_THAT(quantised.report.float_layers, testing::ElementsAre(HasSubstr("mix")));
+  EXPECT_GT(decibels(actual, expected), 24);
 }
 
 TEST_F(Quantiser, DecodesBoxesFromADistributionInFloat) {
