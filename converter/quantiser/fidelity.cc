@@ -10,8 +10,8 @@ constexpr double kRoughDb = 12;
 constexpr double kExactDb = 100;
 constexpr size_t kMostListed = 6;
 
-// Fewer rows than this say too little about a channel's own mean.
-constexpr double kRowsForChannelMeans = 4;
+// A classifier gives one row for each sample, and like samples give like rows. Its channels' means are its answer.
+constexpr double kRowsForChannelMeans = 64;
 
 class Comparison {
  public:

@@ -16,6 +16,7 @@
 namespace avocet::converter {
 namespace {
 
+constexpr double kRepairBelowDb = 20;
 constexpr size_t kMostProbed = 8;
 constexpr size_t kMostForBiases = 32;
 constexpr size_t kMostChecked = 8;
@@ -91,11 +92,18 @@ Histograms observe(std::string_view stage, const Plan& plan, const Calibration& 
   return histograms;
 }
 
-Graph with_repairs(const Graph& graph, const Calibration& few) {
+// Repairs cost time, so a model that follows float well without them gets none. Its heads are the outputs from
+// `first_head` on.
+Graph with_repairs(const Graph& graph, size_t first_head, const Calibration& few) {
   const Plan plan(graph);
   if (repairable_activations(plan).empty()) return graph;
   const Histograms histograms = observe("finding fragile layers", plan, few, nullptr);
-  return repair(plan, histograms, choose_scales(plan, histograms, few.size()));
+  const Scales scales = choose_scales(plan, histograms, few.size());
+  const std::vector<Fidelity> heads =
+      measure_fidelity(with_outputs(graph, first_head, graph.outputs.size()),
+                       with_outputs(annotate(plan, scales, {}), first_head, graph.outputs.size()), few);
+  const auto is_poor = [](const Fidelity& head) { return head.signal_to_noise_db < kRepairBelowDb; };
+  return std::ranges::any_of(heads, is_poor) ? repair(plan, histograms, scales) : graph;
 }
 
 Graph annotated(const Graph& graph, const Calibration& calibration) {
@@ -149,12 +157,12 @@ Quantised quantise(const Graph& graph, const Samples& samples, const Progress& p
   report.calibration_samples = to_learn.size();
   report.checked_samples = to_check.size();
 
+  const size_t outputs = graph.outputs.size();
   const Graph exact = with_heads_as_outputs(convolve_affines(expand_prelus(graph)));
-  const Graph repaired = with_repairs(exact, {samples, pick(to_learn, kMostProbed), progress});
+  const Graph repaired = with_repairs(exact, outputs, {samples, pick(to_learn, kMostProbed), progress});
   const Graph simulated = annotated(repaired, {samples, to_learn, progress});
   const Graph integer = lower_quantized(correct_biases(simulated, {samples, pick(to_learn, kMostForBiases), progress}));
 
-  const size_t outputs = graph.outputs.size();
   Graph result = with_outputs(integer, 0, outputs);
   verify(result);
   count_layers(result, report);

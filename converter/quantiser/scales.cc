@@ -12,17 +12,17 @@ namespace {
 
 constexpr double kSteps = 255;
 constexpr double kMaxGain = 256;
-constexpr double kIterations = 200;
+constexpr int kIterations = 200;
 constexpr double kRate = 0.08;
 constexpr double kForgetting = 0.15;
 constexpr size_t kClippableBins = 20;
 
 // Clipping strikes neighbouring values at once and in one direction, whereas rounding errors partly cancel in the next
 // layer. So a clipped value's squared error counts this many times.
-constexpr double kClippingWeight = 2;
+constexpr double kClippingWeight = 1.5;
 
 // As many values as were seen are expected to hold this many beyond the extreme: one patch of an image.
-constexpr double kUnseenExtremes = 2;
+constexpr double kUnseenExtremes = 8;
 
 // A channel that was seldom active may yet go as far as the others. It is half trusted after this many values.
 constexpr double kTrustedCount = 20;
@@ -195,7 +195,8 @@ class Balancer {
   }
 
   Scales run() && {
-    for (int iteration = 0; iteration < kIterations; ++iteration) balance(kRate * (1 - iteration / kIterations));
+    for (int iteration = 0; iteration < kIterations; ++iteration)
+      balance(kRate * (kIterations - iteration) / kIterations);
 
     const Graph& graph = plan_.graph();
     Scales scales{.gains = std::vector<std::vector<float>>(graph.values.size())};

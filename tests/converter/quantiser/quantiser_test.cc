@@ -192,14 +192,19 @@ TEST_F(Quantiser, SpendsNoStepsOnWhatAnActivationIgnores) {
 }
 
 TEST_F(Quantiser, SplitsALeakyReluWhoseNegativeSideMatters) {
-  // Channel 0 carries the answer, and is negative but for a few peaks. The deep layer leaves time for the split.
-  const ValueId sums = conv(input, 4, [&](int64_t o, int64_t) { return o == 0 ? 1 : any(); });
-  const ValueId x =
-      unary(UnaryKind::kLeakyRelu, binary(BinaryKind::kAdd, sums, b.constant(Tensor::of<float>({4}, {-2, 0, 0, 0}))));
-  const ValueId wide = conv(x, 64, [&](int64_t, int64_t i) { return i == 0 ? 10 * any() : 0.1 * any(); });
+  // The answer is the small difference of two mostly negative channels. The wide layers leave time for the repair.
+  const ValueId sums = conv(input, 4, [&](int64_t o, int64_t) { return o < 2 ? 1 + 0.4 * any() : any(); });
+  const ValueId shifted = binary(BinaryKind::kAdd, sums, b.constant(Tensor::of<float>({4}, {-3, -3, 0, 0})));
+  const ValueId wide = conv(unary(UnaryKind::kLeakyRelu, shifted), 64,
+                            [](int64_t, int64_t i) { return std::array{10.0, -10.0, 0.01, 0.01}[i]; });
   finish(conv(conv(wide, 64), 2));
   EXPECT_THAT(layers(), testing::AllOf(testing::Contains("Binary*"), testing::Not(testing::Contains("Table*"))));
-  EXPECT_GT(decibels(actual, expected), 25);
+  EXPECT_GT(quantised.report.outputs.at(0).signal_to_noise_db, 18);
+}
+
+TEST_F(Quantiser, AddsNoWorkToAModelThatIsAlreadyAccurate) {
+  finish(conv(conv(conv(unary(UnaryKind::kLeakyRelu, conv(input, 4)), 64), 64), 2));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Table*", "Conv*", "Conv*", "Conv*", "Dequantize"}));
 }
 
 TEST_F(Quantiser, KeepsBothSidesOfAConcatOfVeryDifferentRanges) {
