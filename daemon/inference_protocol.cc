@@ -39,6 +39,14 @@ const char* datatype_name(DType dtype) {
       return "INT32";
     case DType::kInt64:
       return "INT64";
+    case DType::kFloat16:
+      return "FP16";
+    case DType::kUint16:
+      return "UINT16";
+    case DType::kUint32:
+      return "UINT32";
+    case DType::kUint64:
+      return "UINT64";
     case DType::kBool:
       break;
   }
@@ -123,6 +131,14 @@ Tensor from_contents(TensorType type, const inference::InferTensorContents& cont
       return from_list<int32_t>(std::move(type), contents.int_contents(), "int_contents");
     case DType::kInt64:
       return from_list<int64_t>(std::move(type), contents.int64_contents(), "int64_contents");
+    case DType::kFloat16:
+      refuse("the protocol carries FP16 only in raw_input_contents");
+    case DType::kUint16:
+      return from_list<uint16_t>(std::move(type), contents.uint_contents(), "uint_contents");
+    case DType::kUint32:
+      return from_list<uint32_t>(std::move(type), contents.uint_contents(), "uint_contents");
+    case DType::kUint64:
+      return from_list<uint64_t>(std::move(type), contents.uint64_contents(), "uint64_contents");
     case DType::kBool:
       break;
   }

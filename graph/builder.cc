@@ -135,7 +135,7 @@ std::optional<PartialList> Builder::trace_elements(const Op& op, std::span<const
 }
 
 std::vector<ValueId> Builder::try_fold(const Op& op, std::span<const ValueId> operands) {
-  if (folder_ == nullptr) return {};
+  if (folder_ == nullptr || std::holds_alternative<Random>(op)) return {};
   std::vector<Tensor> tensors;
   for (const ValueId operand : operands) {
     if (constant_of(operand) == nullptr) return {};

@@ -74,9 +74,12 @@ struct ConvTranspose {
 };
 BOOST_DESCRIBE_STRUCT(ConvTranspose, (), (window, groups, requantize))
 
-// (a [..., M, K], b [..., K, N]); the leading axes broadcast. A product with constant weights is a Conv.
-struct MatMul {};
-BOOST_DESCRIBE_STRUCT(MatMul, (), ())
+// (a [..., M, K], b [..., K, N]); the leading axes broadcast. A product with constant weights is a Conv. An integer
+// product has one rescale, for the sum of (a - zero_point) * (b - zero_point).
+struct MatMul {
+  std::optional<Requantize> requantize;
+};
+BOOST_DESCRIBE_STRUCT(MatMul, (), (requantize))
 
 BOOST_DEFINE_ENUM_CLASS(PoolKind, kMax, kAverage)
 
@@ -93,7 +96,7 @@ BOOST_DESCRIBE_STRUCT(Pool, (), (kind, window, count_padding, requantize))
 // leaky-relu is x < 0 ? alpha * x : x. elu is x < 0 ? alpha * (e^x - 1) : x. hard-sigmoid is clamp(alpha * x + beta, 0,
 // 1), and hard-swish is x times that. round ties to even. Integers take abs, neg and sign; bool takes not.
 BOOST_DEFINE_ENUM_CLASS(UnaryKind, kAbs, kNeg, kSign, kNot, kFloor, kCeil, kRound, kReciprocal, kSqrt, kExp, kLog, kErf,
-                        kTanh, kSigmoid, kSoftplus, kLeakyRelu, kElu, kHardSigmoid, kHardSwish, kSilu, kMish, kGelu)
+                        kTanh, kSigmoid, kSoftplus, kLeakyRelu, kElu, kHardSigmoid, kHardSwish, kSilu, kMish, kGelu, kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kExpm1, kLog1p)
 
 struct Unary {
   UnaryKind kind = UnaryKind::kAbs;
@@ -102,8 +105,9 @@ struct Unary {
 };
 BOOST_DESCRIBE_STRUCT(Unary, (), (kind, alpha, beta))
 
-// Integer div truncates. prelu is a < 0 ? a * b : a. On bool, min is "and" and max is "or".
-BOOST_DEFINE_ENUM_CLASS(BinaryKind, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPrelu)
+// Integer div truncates. prelu is a < 0 ? a * b : a. On bool, min is "and" and max is "or". A remainder has the sign of
+// a, and a modulo that of b. atan2 takes floats, and the kinds after it integers.
+BOOST_DEFINE_ENUM_CLASS(BinaryKind, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPrelu, kRemainder, kModulo, kAtan2, kBitAnd, kBitOr, kBitXor, kShiftLeft, kShiftRight)
 
 // (a, b) of one type, broadcast as in NumPy. Integer add and sub have two rescales, an AddRescale. Integer mul has one,
 // for (a - zero_point) * (b - zero_point). Min and max take operands of one quantisation, and keep it.
@@ -148,11 +152,61 @@ struct Reduce {
 };
 BOOST_DESCRIBE_STRUCT(Reduce, (), (kind, axes, keep_axes))
 
-// (x), float32.
-struct Softmax {
+// (x), which may be quantised, to the int64 position of its largest or smallest element along an axis, which stays with
+// size 1. NaN beats every number.
+struct ArgReduce {
+  int64_t axis = 0;
+  bool largest = true;
+  bool last_of_ties = false;
+};
+BOOST_DESCRIBE_STRUCT(ArgReduce, (), (axis, largest, last_of_ties))
+
+// (x). Each element becomes the reduction of itself and those before it on the axis.
+struct Cumulate {
+  ReduceKind kind = ReduceKind::kSum;
   int64_t axis = 0;
 };
-BOOST_DESCRIBE_STRUCT(Softmax, (), (axis))
+BOOST_DESCRIBE_STRUCT(Cumulate, (), (kind, axis))
+
+// (x, size operand [1]: k) to (values, int64 positions), best first. Ties keep their order, and NaN is the largest
+// value. A sort takes all of the axis.
+struct TopK {
+  int64_t axis = 0;
+  bool largest = true;
+};
+BOOST_DESCRIBE_STRUCT(TopK, (), (axis, largest))
+
+// (x), float32, or quantised int8 with one rescale. Then e is exponentials[largest x - x], and the result is e rescaled
+// by the reciprocal of the sum of e, as docs/arithmetic.md defines.
+struct Softmax {
+  int64_t axis = 0;
+  std::optional<Requantize> requantize;
+  std::vector<int32_t> exponentials;
+};
+BOOST_DESCRIBE_STRUCT(Softmax, (), (axis, requantize, exponentials))
+
+// (x), float32, to (x - mean) / sqrt(mean((x - mean)^2) + epsilon) over the axes. Without `center`, the mean is zero.
+struct Normalize {
+  Shape axes;
+  float epsilon = 0;
+  bool center = true;
+};
+BOOST_DESCRIBE_STRUCT(Normalize, (), (axes, epsilon, center))
+
+// With x a step's gates and s = h * weights + bias, cut into parts of H, and sig the sigmoid:
+//   tanh, relu (1 part)     h = f(x + s)
+//   gru (parts r, z, n)     n = tanh(xn + sig(xr + sr) * sn);  h = n + sig(xz + sz) * (h - n)
+//   lstm (parts i, f, g, o) c = sig(xf + sf) * c + sig(xi + si) * tanh(xg + sg);  h = sig(xo + so) * tanh(c)
+BOOST_DEFINE_ENUM_CLASS(CellKind, kTanh, kRelu, kGru, kLstm)
+
+// (gates [T, N, parts * H], weights [parts * H, H], bias [parts * H], int64 lengths [N], h [N, H], c [N, H]), float32,
+// to (every step's h [T, N, H], the last h, the last c). The gates are the inputs after their own fully connected layer.
+// Steps past a sequence's length are skipped and give zeros. Only an LSTM changes c.
+struct Recurrent {
+  CellKind kind = CellKind::kLstm;
+  bool reverse = false;
+};
+BOOST_DESCRIBE_STRUCT(Recurrent, (), (kind, reverse))
 
 // (x) to its dimensions, int64 [rank].
 struct ShapeOf {};
@@ -208,6 +262,25 @@ struct Gather {
 };
 BOOST_DESCRIBE_STRUCT(Gather, (), (axis))
 
+// (x, int64 indices of x's rank), as torch.gather: the result has the indices' shape, which may fall short of x's on the
+// other axes. Negative indices count from the end.
+struct GatherElements {
+  int64_t axis = 0;
+};
+BOOST_DESCRIBE_STRUCT(GatherElements, (), (axis))
+
+// (x, int64 indices, updates), the inverse of GatherElements; the indices broadcast to the updates' shape. Updates are
+// applied in row-major order. Each replaces its element, or else is combined with it.
+struct Scatter {
+  int64_t axis = 0;
+  std::optional<BinaryKind> combine;
+};
+BOOST_DESCRIBE_STRUCT(Scatter, (), (axis, combine))
+
+// (bool x [n]) to (int64 positions [n], count int64 [1]). The first `count` are where x is true; the rest are zero.
+struct NonZero {};
+BOOST_DESCRIBE_STRUCT(NonZero, (), ())
+
 BOOST_DEFINE_ENUM_CLASS(Interpolation, kNearest, kLinear)
 // Where output i lies in the input, as in ONNX's Resize.
 BOOST_DEFINE_ENUM_CLASS(Coordinates, kAsymmetric, kHalfPixel, kPytorchHalfPixel, kAlignCorners)
@@ -222,6 +295,50 @@ struct Resize {
   std::vector<float> scales;  // for coordinates, on each spatial axis; when empty, output / input
 };
 BOOST_DESCRIBE_STRUCT(Resize, (), (interpolation, coordinates, rounding, scales))
+
+// Nearest ties to even. Cubic is Keys' with a = -0.75.
+BOOST_DEFINE_ENUM_CLASS(Sampling, kNearest, kLinear, kCubic)
+// What lies outside an image: zeros, its border, or its mirror image about the outer pixels' centres or edges.
+BOOST_DEFINE_ENUM_CLASS(Outside, kZeros, kBorder, kMirrorAtCenters, kMirrorAtEdges)
+
+// (x [N, spatial..., C], points [N, any..., spatial axes]), float32, to [N, any..., C]. Coordinates are in the order of
+// x's axes and in pixels, whose centres are whole numbers.
+struct GridSample {
+  Sampling sampling = Sampling::kLinear;
+  Outside outside = Outside::kZeros;
+};
+BOOST_DESCRIBE_STRUCT(GridSample, (), (sampling, outside))
+
+// A region is cut into equal bins. The `cells` kinds reduce the whole pixels that a bin touches, as in Fast R-CNN, and
+// give zero for none. The `samples` kinds reduce a grid of bilinear samples, as in Mask R-CNN. As in ONNX, the maximum is
+// that of the samples' four weighted terms.
+BOOST_DEFINE_ENUM_CLASS(RoiKind, kMaxOfCells, kMeanOfCells, kMaxOfSamples, kMeanOfSamples)
+
+inline constexpr int64_t kMaxRoiSamples = 4096;
+
+// (x [N, H, W, C]; regions [R, 4] as left, top, width and height in x's pixels; int64 images [R]), float32, to
+// [R, height, width, C].
+struct RoiPool {
+  RoiKind kind = RoiKind::kMeanOfSamples;
+  int64_t height = 1;
+  int64_t width = 1;
+  int64_t samples = 0;  // along each side of a bin; 0 means one for each pixel, rounded up
+};
+BOOST_DESCRIBE_STRUCT(RoiPool, (), (kind, height, width, samples))
+
+// (size operand) to float32 noise of that shape: uniform in [0, 1), or standard normal. It is never folded. With a seed,
+// every run gives the same values.
+struct Random {
+  bool normal = false;
+  std::optional<int64_t> seed;
+};
+BOOST_DESCRIBE_STRUCT(Random, (), (normal, seed))
+
+// (x, bool condition) to x. The request is refused with the message unless every element of the condition is true.
+struct Assert {
+  std::string message;
+};
+BOOST_DESCRIBE_STRUCT(Assert, (), (message))
 
 // (x), float32, to a quantised integer type.
 struct Quantize {
@@ -249,8 +366,10 @@ struct Nms {
   int64_t max_candidates = kMaxElements;  // for each class
   int64_t max_per_class = kMaxElements;
   int64_t max_per_image = kMaxElements;
+  float iou_decay = 1;            // after each box that is kept, a threshold above 0.5 is multiplied by this
+  bool inclusive_corners = false;  // x2 and y2 name a box's last pixel, so its sides are one longer
 };
-BOOST_DESCRIBE_STRUCT(Nms, (), (score_threshold, iou_threshold, max_candidates, max_per_class, max_per_image))
+BOOST_DESCRIBE_STRUCT(Nms, (), (score_threshold, iou_threshold, max_candidates, max_per_class, max_per_image, iou_decay, inclusive_corners))
 
 // (bool condition, captures...). Two regions, for true and for false, each take the captures and give the results.
 struct If {};
@@ -262,8 +381,8 @@ struct Loop {};
 BOOST_DESCRIBE_STRUCT(Loop, (), ())
 
 #define AVOCET_PRIMITIVES                                                                                          \
-  Conv, ConvTranspose, MatMul, Pool, Unary, Binary, Compare, Select, Clamp, Cast, Reduce, Softmax, ShapeOf, Range, \
-      Reshape, Transpose, Slice, Concat, Pad, Broadcast, Gather, Resize, Quantize, Dequantize, Table, Nms, If, Loop
+  Conv, ConvTranspose, MatMul, Pool, Unary, Binary, Compare, Select, Clamp, Cast, Reduce, ArgReduce, Cumulate, TopK, Softmax, Normalize, Recurrent, ShapeOf, Range, \
+      Reshape, Transpose, Slice, Concat, Pad, Broadcast, Gather, GatherElements, Scatter, NonZero, Resize, GridSample, RoiPool, Random, Assert, Quantize, Dequantize, Table, Nms, If, Loop
 
 using Op = std::variant<AVOCET_PRIMITIVES>;
 
@@ -275,6 +394,9 @@ std::string_view primitive_name(const Op& op);
 std::string describe(const Op& op);
 
 bool is_size_operand(const Op& op, size_t index);
+
+// How many parts of H a cell's gates have.
+int64_t gate_count(CellKind kind);
 
 // Null unless the node rescales.
 const Requantize* requantize_of(const Op& op);

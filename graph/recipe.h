@@ -20,6 +20,9 @@ BOOST_DEFINE_ENUM_CLASS(ImageLayout, kNchw, kNhwc)
 BOOST_DEFINE_ENUM_CLASS(ResizeMode, kStretch, kLetterbox, kCenterCrop)
 BOOST_DEFINE_ENUM_CLASS(Alignment, kCenter, kTopLeft)
 
+// The first three widen as the image shrinks, like Pillow's. The others read a fixed few pixels, like OpenCV's.
+BOOST_DEFINE_ENUM_CLASS(Filter, kSmoothLinear, kSmoothCubic, kArea, kNearest, kLinear, kCubic)
+
 // What a detector's further input is fed: the size of the image input, or ones for a scale factor. Either way, the
 // model's boxes come out in the pixels of its image input.
 BOOST_DEFINE_ENUM_CLASS(SizeInput, kHeightWidth, kWidthHeight, kOnes)
@@ -32,6 +35,7 @@ struct Preprocessing {
   std::vector<float> mean;  // one for each channel, in the model's order
   std::vector<float> std;
   ResizeMode resize = ResizeMode::kStretch;
+  Filter filter = Filter::kSmoothLinear;
   int64_t width = 0;  // zero where the size follows the image's
   int64_t height = 0;
   int64_t size_multiple = 1;             // of the sizes that follow the image's
@@ -42,7 +46,7 @@ struct Preprocessing {
   std::map<std::string, SizeInput> size_inputs;
 };
 BOOST_DESCRIBE_STRUCT(Preprocessing, (),
-                      (input, layout, color, mean, std, resize, width, height, size_multiple, max_side, align, pad,
+                      (input, layout, color, mean, std, resize, filter, width, height, size_multiple, max_side, align, pad,
                        crop_fraction, size_inputs))
 
 // docs/recipes.md lists the decoders and their parameters.

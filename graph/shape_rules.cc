@@ -5,73 +5,14 @@
 
 #include "base/error.h"
 #include "graph/geometry.h"
+#include "graph/operands.h"
 
 namespace avocet {
 namespace {
 
 constexpr int64_t kMaxWindowExtent = 1 << 20;
 
-// The operands of one node, with the checks that rules share.
-class Operands {
- public:
-  explicit Operands(std::span<const Operand> operands) : operands_(operands) {}
-
-  size_t size() const { return operands_.size(); }
-  void count(size_t expected) const { require(size() == expected, "it takes {} operands, not {}", expected, size()); }
-
-  const TensorType& type(size_t i) const {
-    require(i < size(), "operand {} is missing", i);
-    return *operands_[i].type;
-  }
-  const Tensor* constant(size_t i) const { return operands_[i].constant; }
-
-  // Not quantised.
-  const TensorType& plain(size_t i) const {
-    require(!type(i).quantization, "operand {} must not be quantised", i);
-    return type(i);
-  }
-
-  const TensorType& plain(size_t i, DType dtype) const {
-    if (plain(i).dtype != dtype) fail("operand {} must be {}, not {}", i, name_of(dtype), name_of(type(i).dtype));
-    return type(i);
-  }
-
-  // Its elements may be rearranged without regard to channels.
-  const TensorType& movable(size_t i) const {
-    require(!type(i).quantization || type(i).quantization->is_per_tensor(), "operand {} has a scale per channel", i);
-    return type(i);
-  }
-
-  const TensorType& activation(size_t i) const {
-    require(movable(i).dtype == DType::kInt8 && type(i).quantization, "operand {} must be quantised int8", i);
-    return type(i);
-  }
-
-  void single(size_t i, DType dtype) const {
-    const Shape& shape = plain(i, dtype).shape;
-    require(compatible(shape, Shape(shape.size(), 1)), "operand {} must have one element", i);
-  }
-
-  PartialList sizes(size_t i) const {
-    const Shape& shape = plain(i, DType::kInt64).shape;
-    require(shape.size() == 1 && shape[0] != kOpen && shape[0] <= 2 * kMaxRank,
-            "operand {} must be a short list of known length", i);
-    if (constant(i) != nullptr) {
-      const auto elements = constant(i)->elements<int64_t>();
-      return {elements.begin(), elements.end()};
-    }
-    return operands_[i].partial != nullptr ? *operands_[i].partial : PartialList(shape[0]);
-  }
-
-  PartialList sizes(size_t i, size_t length) const {
-    PartialList list = sizes(i);
-    require(list.size() == length, "operand {} must have {} entries, not {}", i, length, list.size());
-    return list;
-  }
-
- private:
-  std::span<const Operand> operands_;
-};
+using Operands = CheckedOperands;
 
 TensorType with_shape(const TensorType& type, Shape shape) { return {type.dtype, std::move(shape), type.quantization}; }
 
@@ -172,8 +113,9 @@ TensorType rule(const ConvTranspose& op, const Operands& in) {
   return convolution_result(op.requantize, in, convolve(op.window, op.groups, in, true));
 }
 
-TensorType rule(const MatMul& /*op*/, const Operands& in) {
+TensorType rule(const MatMul& op, const Operands& in) {
   in.count(2);
+  require(!op.requantize, "it has no integer form");
   check_same_elements(in.plain(0), in.plain(1));
   const std::span<const int64_t> a = in.type(0).shape;
   const std::span<const int64_t> b = in.type(1).shape;
@@ -217,6 +159,8 @@ TensorType rule(const Binary& op, const Operands& in) {
   if (!op.requantize) {
     const bool chooses = op.kind == BinaryKind::kMin || op.kind == BinaryKind::kMax;
     check_same_elements(chooses ? in.movable(0) : in.plain(0), in.type(1));
+    const DType dtype = in.type(0).dtype;
+    require(op.kind < BinaryKind::kAtan2 || is_float(dtype) == (op.kind == BinaryKind::kAtan2), "it does not take {}", name_of(dtype));
     return with_shape(in.type(0), shape);
   }
   in.activation(0);
@@ -263,10 +207,55 @@ TensorType rule(const Reduce& op, const Operands& in) {
   return with_shape(x, shape);
 }
 
+TensorType rule(const ArgReduce& op, const Operands& in) {
+  in.count(1);
+  Shape shape = in.movable(0).shape;
+  check_axis(op.axis, std::ssize(shape));
+  require(std::exchange(shape[op.axis], 1) != 0, "its axis is empty");
+  return {DType::kInt64, shape};
+}
+
+TensorType rule(const Cumulate& op, const Operands& in) {
+  in.count(1);
+  check_axis(op.axis, in.type(0).rank());
+  require(op.kind != ReduceKind::kMean, "it takes no mean");
+  return in.plain(0);
+}
+
+std::vector<TensorType> rule(const TopK& op, const Operands& in) {
+  in.count(2);
+  TensorType values = in.movable(0);
+  check_axis(op.axis, values.rank());
+  const int64_t k = dimension(in.sizes(1, 1)[0]);
+  const int64_t size = std::exchange(values.shape[op.axis], k);
+  require(size == kOpen || k <= size, "it cannot take {} of {} elements", k, size);
+  return {values, {DType::kInt64, values.shape}};
+}
+
 TensorType rule(const Softmax& op, const Operands& in) {
   in.count(1);
   check_axis(op.axis, in.type(0).rank());
+  require(!op.requantize, "it has no integer form");
   return in.plain(0, DType::kFloat32);
+}
+
+TensorType rule(const Normalize& op, const Operands& in) {
+  in.count(1);
+  check_axes(op.axes, in.type(0).rank());
+  return in.plain(0, DType::kFloat32);
+}
+
+std::vector<TensorType> rule(const Recurrent& op, const Operands& in) {
+  in.count(6);
+  const Shape& gates = in.type(0).shape;
+  const Shape& weights = in.type(1).shape;
+  require(gates.size() == 3 && weights.size() == 2 && weights[1] > 0, "it takes gates of rank 3 and weights of a known width");
+  const int64_t hidden = weights[1];
+  const int64_t width = gate_count(op.kind) * hidden;
+  const Shape state{gates[1], hidden};
+  const std::array<Shape, 6> expected{{{kOpen, kOpen, width}, {width, hidden}, {width}, {gates[1]}, state, state}};
+  for (size_t i = 0; i < expected.size(); ++i) in.shaped(i, i == 3 ? DType::kInt64 : DType::kFloat32, expected[i]);
+  return {{.shape = {gates[0], gates[1], hidden}}, {.shape = state}, {.shape = state}};
 }
 
 TensorType rule(const ShapeOf& /*op*/, const Operands& in) {
@@ -410,6 +399,37 @@ TensorType rule(const Gather& op, const Operands& in) {
   return result;
 }
 
+// Elements at `places`, but for their index on `axis`, lie within x.
+void check_places(const Shape& places, const Shape& x, int64_t axis) {
+  check_axis(axis, std::ssize(x));
+  require(places.size() == x.size(), "its indices must have rank {}", x.size());
+  for (int64_t i = 0; i < std::ssize(x); ++i) {
+    if (i != axis && x[i] != kOpen && places[i] > x[i]) fail("{} indices do not fit {}", to_string(places), to_string(x));
+  }
+}
+
+TensorType rule(const GatherElements& op, const Operands& in) {
+  in.count(2);
+  check_places(in.plain(1, DType::kInt64).shape, in.type(0).shape, op.axis);
+  return with_shape(in.movable(0), in.type(1).shape);
+}
+
+TensorType rule(const Scatter& op, const Operands& in) {
+  in.count(3);
+  check_same_elements(op.combine ? in.plain(0) : in.movable(0), in.type(2));
+  const Shape& updates = in.type(2).shape;
+  check_places(updates, in.type(0).shape, op.axis);
+  require(compatible(broadcast_shapes(in.plain(1, DType::kInt64).shape, updates), updates), "it has more indices than updates");
+  require(!op.combine || *op.combine <= BinaryKind::kMax, "it combines only by arithmetic, minimum or maximum");
+  return in.type(0);
+}
+
+std::vector<TensorType> rule(const NonZero& /*op*/, const Operands& in) {
+  in.count(1);
+  in.shaped(0, DType::kBool, {kOpen});
+  return {{DType::kInt64, in.type(0).shape}, {DType::kInt64, {1}}};
+}
+
 TensorType rule(const Resize& op, const Operands& in) {
   in.count(2);
   TensorType result = in.movable(0);
@@ -425,6 +445,40 @@ TensorType rule(const Resize& op, const Operands& in) {
     result.shape[i + 1] = dimension(sizes[i]);
   }
   return result;
+}
+
+TensorType rule(const GridSample& /*op*/, const Operands& in) {
+  in.count(2);
+  const Shape& x = in.type(0).shape;
+  Shape shape = in.type(1).shape;
+  require(x.size() >= 3 && x.size() <= 5 && std::count(x.begin() + 1, x.end() - 1, 0) == 0, "it takes one to three spatial axes, none of them empty");
+  require(shape.size() >= 2 && agree(shape[0], x[0]) && agree(shape.back(), std::ssize(x) - 2),
+          "the points {} do not suit an input of {}", to_string(shape), to_string(x));
+  shape.back() = x.back();
+  return float_result(in, shape);
+}
+
+TensorType rule(const RoiPool& op, const Operands& in) {
+  in.count(3);
+  in.shaped(0, DType::kFloat32, Shape(4, kOpen));
+  in.shaped(1, DType::kFloat32, {kOpen, 4});
+  const int64_t regions = in.type(1).shape[0];
+  in.shaped(2, DType::kInt64, {regions});
+  require(op.height > 0 && op.width > 0 && op.samples >= 0 && op.samples <= kMaxRoiSamples, "it needs a positive size, and at most {} samples", kMaxRoiSamples);
+  return {.shape = {regions, op.height, op.width, in.type(0).shape[3]}};
+}
+
+TensorType rule(const Random& /*op*/, const Operands& in) {
+  in.count(1);
+  TensorType result;
+  for (const auto& size : in.sizes(0)) result.shape.push_back(dimension(size));
+  return result;
+}
+
+TensorType rule(const Assert& /*op*/, const Operands& in) {
+  in.count(2);
+  in.plain(1, DType::kBool);
+  return in.type(0);
 }
 
 TensorType rule(const Quantize& op, const Operands& in) {
@@ -526,7 +580,7 @@ void check_type(const TensorType& type) {
   if (!type.quantization) return;
 
   const Quantization& q = *type.quantization;
-  require(!is_float(type.dtype) && type.dtype != DType::kBool && type.dtype != DType::kInt64, "{} cannot be quantised",
+  require(!is_float(type.dtype) && type.dtype != DType::kBool && size_of(type.dtype) < 8, "{} cannot be quantised",
           name_of(type.dtype));
   require(q.zero_points.size() == q.scales.size() &&
               (q.is_per_tensor() ||
@@ -534,9 +588,10 @@ void check_type(const TensorType& type) {
           "a quantised tensor needs one scale and zero point, or one for each channel");
   for (const float scale : q.scales) require(scale > 0 && std::isfinite(scale), "the scale {} is not usable", scale);
   visit_dtype(type.dtype, [&]<typename T>(T) {
+    if constexpr (std::is_integral_v<T>) {
     for (const int32_t zero : q.zero_points) {
       require(static_cast<int64_t>(static_cast<T>(zero)) == zero, "the zero point {} is out of range", zero);
-    }
+    }}
   });
 }
 

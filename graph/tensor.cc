@@ -11,12 +11,18 @@ namespace {
 
 template <typename To, typename From>
 To convert(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+  if constexpr (std::is_same_v<From, Half>) {
+    return convert<To>(widen_half(value));
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return round_to_half(static_cast<double>(value));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
     if (value >= static_cast<From>(std::numeric_limits<To>::max())) return std::numeric_limits<To>::max();
+    return static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
   }
-  return static_cast<To>(value);
 }
 
 template <typename Wide>

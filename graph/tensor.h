@@ -10,10 +10,12 @@
 
 #include "base/bytes.h"
 #include "base/enum_names.h"
+#include "base/half.h"
 
 namespace avocet {
 
-BOOST_DEFINE_ENUM_CLASS(DType, kFloat32, kFloat64, kInt8, kUint8, kInt16, kInt32, kInt64, kBool)
+BOOST_DEFINE_ENUM_CLASS(DType, kFloat32, kFloat64, kInt8, kUint8, kInt16, kInt32, kInt64, kBool, kFloat16, kUint16,
+                        kUint32, kUint64)
 
 // Calls visitor(T{}) with the C++ type of an element.
 template <typename Visitor>
@@ -34,6 +36,14 @@ decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
       return visitor(int32_t{});
     case DType::kInt64:
       return visitor(int64_t{});
+    case DType::kFloat16:
+      return visitor(Half{});
+    case DType::kUint16:
+      return visitor(uint16_t{});
+    case DType::kUint32:
+      return visitor(uint32_t{});
+    case DType::kUint64:
+      return visitor(uint64_t{});
     case DType::kBool:
       break;
   }
@@ -50,11 +60,15 @@ constexpr DType dtype_of() {
   if constexpr (std::is_same_v<T, int16_t>) return DType::kInt16;
   if constexpr (std::is_same_v<T, int32_t>) return DType::kInt32;
   if constexpr (std::is_same_v<T, int64_t>) return DType::kInt64;
+  if constexpr (std::is_same_v<T, Half>) return DType::kFloat16;
+  if constexpr (std::is_same_v<T, uint16_t>) return DType::kUint16;
+  if constexpr (std::is_same_v<T, uint32_t>) return DType::kUint32;
+  if constexpr (std::is_same_v<T, uint64_t>) return DType::kUint64;
   return DType::kBool;
 }
 
 size_t size_of(DType dtype);
-constexpr bool is_float(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
+constexpr bool is_float(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16; }
 
 using Shape = std::vector<int64_t>;
 

@@ -59,7 +59,9 @@ Graph merge_common(const Graph& graph) {
   std::unordered_map<std::string, const Node*> nodes;
   for (const Node& node : graph.nodes) {
     const Node* first = &node;
-    if (node.regions.empty()) first = nodes.try_emplace(key_of(node.op, rewriter.operands(node)), &node).first->second;
+    if (node.regions.empty() && node.as<Random>() == nullptr) {
+first = nodes.try_emplace(key_of(node.op, rewriter.operands(node)), &node).first->second;
+}
     if (first == &node) {
       rewriter.copy(node);
     } else {

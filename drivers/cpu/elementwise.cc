@@ -50,6 +50,8 @@ MapCall float_binary(const Graph& graph, const MapKernels& k, const Node& node, 
       return {k.prelu, {}, 2};
     case BinaryKind::kPow:
       break;
+    default:
+      return {};
   }
   const Tensor* exponent = graph.constant(node.inputs[1]);
   return {exponent != nullptr && exponent->size() == 1 && exponent->elements<float>()[0] == 2 ? k.square : nullptr};

@@ -1,4 +1,6 @@
 #include <numbers>
+#include <random>
+#include <utility>
 
 #include "drivers/reference/kernels.h"
 #include "drivers/reference/reference.h"
@@ -6,7 +8,6 @@
 namespace avocet::reference {
 namespace {
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 int64_t negate(int64_t x) { return static_cast<int64_t>(0 - static_cast<uint64_t>(x)); }
@@ -17,22 +18,48 @@ int64_t apply(const Unary& op, int64_t x) {
   return op.kind == UnaryKind::kNeg || x < 0 ? negate(x) : x;
 }
 
+uint64_t apply(const Unary& op, uint64_t x) {
+  if (op.kind == UnaryKind::kSign) return std::min<uint64_t>(x, 1);
+  return op.kind == UnaryKind::kNeg ? 0 - x : x;
+}
+
 double quotient(double a, double b) { return a / b; }
 
-int64_t quotient(int64_t a, int64_t b) {
+template <std::integral T>
+T quotient(T a, T b) {
   if (b == 0) throw InvalidInput("an integer is divided by zero");
-  return b == -1 ? negate(a) : a / b;
+  return std::cmp_equal(b, -1) ? negate(a) : a / b;
+}
+
+double truncated_remainder(double a, double b) { return std::fmod(a, b); }
+
+template <std::integral T>
+T truncated_remainder(T a, T b) {
+  return static_cast<uint64_t>(a) - static_cast<uint64_t>(quotient(a, b)) * b;
 }
 
 double power(double base, double exponent) { return std::pow(base, exponent); }
 
-int64_t power(int64_t base, int64_t exponent) {
-  if (exponent < 0) return base == 1 || base == -1 ? power(base, exponent & 1) : 0;
+template <std::integral T>
+T power(T base, T exponent) {
+  if (std::cmp_less(exponent, 0)) return base == 1 || std::cmp_equal(base, -1) ? power<T>(base, exponent & 1) : 0;
   uint64_t product = 1;
   for (auto square = static_cast<uint64_t>(base); exponent > 0; exponent /= 2, square *= square) {
     if (exponent % 2 == 1) product *= square;
   }
-  return static_cast<int64_t>(product);
+  return static_cast<T>(product);
+}
+
+// The kinds that only floats, or only integers, take.
+double combine_special(BinaryKind /*kind*/, double a, double b) { return std::atan2(a, b); }
+
+template <std::integral T>
+T combine_special(BinaryKind kind, T a, T b) {
+  if (kind == BinaryKind::kBitAnd) return a & b;
+  if (kind == BinaryKind::kBitOr) return a | b;
+  if (kind == BinaryKind::kBitXor) return a ^ b;
+  if (static_cast<uint64_t>(b) >= 64) return kind == BinaryKind::kShiftRight ? a >> 63 >> 1 : 0;
+  return kind == BinaryKind::kShiftRight ? a >> b : a << b;
 }
 
 template <typename T>
@@ -55,9 +82,16 @@ T combine(BinaryKind kind, T a, T b) {
     case BinaryKind::kPow:
       return power(a, b);
     case BinaryKind::kPrelu:
-      break;
+      return a < T{} ? static_cast<T>(x * y) : a;
+    case BinaryKind::kRemainder:
+      return truncated_remainder(a, b);
+    case BinaryKind::kModulo: {
+      const T rest = truncated_remainder(a, b);
+      return rest != 0 && (rest < T{}) != (b < T{}) ? rest + b : rest;
+    }
+    default:
+      return combine_special(kind, a, b);
   }
-  return a < 0 ? static_cast<T>(x * y) : a;
 }
 
 // Applies function(a, b) to two broadcast operands.
@@ -128,6 +162,32 @@ double apply(const Unary& op, double x) {
       return x * sigmoid(x);
     case UnaryKind::kMish:
       return x * std::tanh(softplus(x));
+    case UnaryKind::kSin:
+      return std::sin(x);
+    case UnaryKind::kCos:
+      return std::cos(x);
+    case UnaryKind::kTan:
+      return std::tan(x);
+    case UnaryKind::kAsin:
+      return std::asin(x);
+    case UnaryKind::kAcos:
+      return std::acos(x);
+    case UnaryKind::kAtan:
+      return std::atan(x);
+    case UnaryKind::kSinh:
+      return std::sinh(x);
+    case UnaryKind::kCosh:
+      return std::cosh(x);
+    case UnaryKind::kAsinh:
+      return std::asinh(x);
+    case UnaryKind::kAcosh:
+      return std::acosh(x);
+    case UnaryKind::kAtanh:
+      return std::atanh(x);
+    case UnaryKind::kExpm1:
+      return std::expm1(x);
+    case UnaryKind::kLog1p:
+      return std::log1p(x);
     case UnaryKind::kGelu:
       break;
   }
@@ -214,6 +274,34 @@ Tensor compute(const Range& /*op*/, Operands in, const TensorType& result) {
     return elements;
   };
   return widened(result, body, in[0], in[2]);
+}
+
+Tensor compute(const Scatter& op, Operands in, const TensorType& result) {
+  const std::vector<int64_t> positions = element_positions(broadcast(in[1], in[2].shape()), result.shape, op.axis);
+  const auto body = [&](auto x, const auto& updates) {
+    for (size_t i = 0; i < positions.size(); ++i) {
+      x[positions[i]] = op.combine ? combine(*op.combine, x[positions[i]], updates[i]) : updates[i];
+    }
+    return x;
+  };
+  return widened(result, body, in[0], in[2]);
+}
+
+// The standard fixes the engine's output but not its distributions', so these are spelled out.
+Tensor compute(const Random& op, Operands /*in*/, const TensorType& result) {
+  std::mt19937_64 engine(op.seed ? *op.seed : std::random_device()());
+  const auto uniform = [&] { return std::ldexp(static_cast<double>(engine() >> 40), -24); };
+  std::vector<double> y(element_count(result.shape));
+  for (double& x : y) {
+    x = uniform();
+    if (op.normal) x = std::sqrt(-2 * std::log1p(-x)) * std::cos(2 * std::numbers::pi * uniform());
+  }
+  return Tensor::from_doubles(result, y);
+}
+
+Tensor compute(const Assert& op, Operands in, const TensorType& /*result*/) {
+  if (std::ranges::count(in[1].to_integers(), 0) > 0) throw InvalidInput(quote(op.message));
+  return in[0];
 }
 
 }  // namespace avocet::reference

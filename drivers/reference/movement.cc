@@ -1,4 +1,5 @@
 #include <cstring>
+#include <numeric>
 
 #include "base/error.h"
 #include "drivers/reference/kernels.h"
@@ -112,6 +113,30 @@ Tensor compute(const Gather& op, Operands in, const TensorType& result) {
       out = std::copy_n(in[0].bytes().data() + (outer * shape.size + (index < 0 ? index + shape.size : index)) * size,
                         size, out);
     }
+  }
+  return y;
+}
+
+std::vector<int64_t> element_positions(const Tensor& indices, const Shape& shape, int64_t axis) {
+  const Shape strides = row_major_strides(shape);
+  std::vector<int64_t> positions = indices.to_integers();
+  for_each_index(indices.shape(), [&](int64_t i, const Shape& index) {
+    const int64_t chosen = positions[i];
+    if (chosen < -shape[axis] || chosen >= shape[axis]) {
+      throw InvalidInput(fmt::format("index {} is outside an axis of {}", chosen, shape[axis]));
+    }
+    positions[i] = std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0}) +
+                   ((chosen < 0 ? chosen + shape[axis] : chosen) - index[axis]) * strides[axis];
+  });
+  return positions;
+}
+
+Tensor compute(const GatherElements& op, Operands in, const TensorType& result) {
+  const size_t size = size_of(result.dtype);
+  Tensor y(result);
+  std::byte* out = y.bytes().data();
+  for (const int64_t position : element_positions(in[1], in[0].shape(), op.axis)) {
+    out = std::copy_n(in[0].bytes().data() + position * size, size, out);
   }
   return y;
 }

@@ -1,7 +1,6 @@
 #include <numeric>
 #include <utility>
 
-#include "base/boxes.h"
 #include "drivers/reference/kernels.h"
 #include "graph/geometry.h"
 
@@ -25,28 +24,6 @@ T accumulate(ReduceKind kind, T total, T x) {
   const auto a = static_cast<Wrapping<T>>(total);
   const auto b = static_cast<Wrapping<T>>(x);
   return static_cast<T>(kind == ReduceKind::kProduct ? a * b : a + b);
-}
-
-// The boxes that one image keeps, by class and then by falling score. An id is class * boxes + box.
-std::vector<ScoredBox> select_boxes(const Nms& op, std::span<const float> corners, std::span<const float> scores) {
-  const int64_t boxes = std::ssize(corners) / 4;
-  std::vector<ScoredBox> kept;
-  for (int64_t first = 0; first < std::ssize(scores); first += boxes) {
-    std::vector<ScoredBox> candidates;
-    for (int64_t i = 0; i < boxes; ++i) {
-      const float* c = &corners[4 * i];
-      if (scores[first + i] > op.score_threshold)
-        candidates.push_back({{c[0], c[1], c[2], c[3]}, scores[first + i], first + i});
-    }
-    std::ranges::copy(suppress(std::move(candidates), {op.iou_threshold, op.max_candidates, op.max_per_class}),
-                      std::back_inserter(kept));
-  }
-  if (std::ssize(kept) > op.max_per_image) {
-    std::ranges::stable_sort(kept, std::greater<>(), &ScoredBox::score);
-    kept.resize(op.max_per_image);
-    std::ranges::stable_sort(kept, {}, [&](const ScoredBox& box) { return box.id / boxes; });
-  }
-  return kept;
 }
 
 }  // namespace
@@ -97,10 +74,8 @@ Tensor compute(const Reduce& op, Operands in, const TensorType& result) {
 Tensor compute(const Softmax& op, Operands in, const TensorType& result) {
   const AroundAxis shape(result.shape, op.axis);
   std::vector<double> y = in[0].to_doubles();
-  for (int64_t line = 0; line < shape.outer * shape.inner; ++line) {
-    const auto at = [&](int64_t i) -> double& {
-      return y[(line / shape.inner * shape.size + i) * shape.inner + line % shape.inner];
-    };
+  for (int64_t line = 0; line < shape.lines(); ++line) {
+    const auto at = [&](int64_t i) -> double& { return y[shape.at(line, i)]; };
     double largest = -std::numeric_limits<double>::infinity();
     double sum = 0;
     for (int64_t i = 0; i < shape.size; ++i) largest = std::max(largest, at(i));
@@ -110,20 +85,33 @@ Tensor compute(const Softmax& op, Operands in, const TensorType& result) {
   return Tensor::from_doubles(result, y);
 }
 
-std::vector<Tensor> compute(const Nms& op, Operands in, const TensorType& result) {
-  const int64_t classes = in[1].shape()[1];
-  const int64_t boxes = in[1].shape()[2];
-  std::vector<int64_t> rows;
-  for (int64_t image = 0; image < in[1].shape()[0]; ++image) {
-    for (const ScoredBox& kept :
-         select_boxes(op, in[0].elements<float>().subspan(image * boxes * 4, boxes * 4),
-                      in[1].elements<float>().subspan(image * classes * boxes, classes * boxes))) {
-      rows.insert(rows.end(), {image, kept.id / boxes, kept.id % boxes});
+Tensor compute(const Cumulate& op, Operands in, const TensorType& result) {
+  const AroundAxis shape(result.shape, op.axis);
+  const auto body = [&](auto x) {
+    for (int64_t line = 0; line < shape.lines(); ++line) {
+      for (int64_t i = 1; i < shape.size; ++i) {
+        x[shape.at(line, i)] = accumulate(op.kind, x[shape.at(line, i - 1)], x[shape.at(line, i)]);
+      }
     }
-  }
-  const int64_t count = std::ssize(rows) / 3;
-  rows.resize(element_count(result.shape));
-  return {Tensor::of(result.shape, rows), Tensor::of<int64_t>({1}, {count})};
+    return x;
+  };
+  return widened(result, body, in[0]);
+}
+
+Tensor compute(const Normalize& op, Operands in, const TensorType& result) {
+  const TensorType wide{DType::kFloat64, result.shape};
+  TensorType kept = wide;
+  for (const int64_t axis : op.axes) kept.shape[axis] = 1;
+  const auto mean = [&](const std::vector<double>& list) {
+    const Tensor operand = Tensor::borrow(wide, list.data());
+    return broadcast(compute(Reduce{ReduceKind::kMean, op.axes}, {&operand, 1}, kept), result.shape).to_doubles();
+  };
+  std::vector<double> x = in[0].to_doubles();
+  if (op.center) std::ranges::transform(x, mean(x), x.begin(), std::minus<>());
+  std::vector<double> squares(x.size());
+  std::ranges::transform(x, x, squares.begin(), std::multiplies<>());
+  std::ranges::transform(x, mean(squares), x.begin(), [&](double a, double variance) { return a / std::sqrt(variance + op.epsilon); });
+  return Tensor::from_doubles(result, x);
 }
 
 }  // namespace avocet::reference
