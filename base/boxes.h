@@ -26,7 +26,7 @@ struct Suppression {
   float iou_threshold = 0.5F;                                    // a box is dropped when it overlaps by more
   int64_t max_candidates = std::numeric_limits<int64_t>::max();  // only this many of the best take part
   int64_t max_kept = std::numeric_limits<int64_t>::max();
-  float iou_decay = 1;  // after each box that is kept, a threshold above 0.5 is multiplied by this
+  float iou_decay = 1;             // after each box that is kept, a threshold above 0.5 is multiplied by this
   bool inclusive_corners = false;  // x2 and y2 name a box's last pixel, so its sides are one longer
 };
 

@@ -29,7 +29,8 @@ Half round_to_half(double value) {
   const double magnitude = std::min(std::abs(value), 65536.0);
   const int exponent = std::max(std::ilogb(magnitude), kLeastExponent);
   const auto steps = static_cast<int>(std::nearbyint(std::ldexp(magnitude, kFractionBits - exponent)));
-  return {static_cast<uint16_t>((std::signbit(value) ? kSign : 0) + ((exponent - kLeastExponent) << kFractionBits) + steps)};
+  return {static_cast<uint16_t>((std::signbit(value) ? kSign : 0) + ((exponent - kLeastExponent) << kFractionBits) +
+                                steps)};
 }
 
 }  // namespace avocet

@@ -35,9 +35,9 @@ std::string describe(const Op& op) {
 
 bool is_size_operand(const Op& op, size_t index) {
   if (std::holds_alternative<Range>(op) || std::holds_alternative<Random>(op)) return true;
-  return index > 0 &&
-         (std::holds_alternative<Reshape>(op) || std::holds_alternative<Slice>(op) || std::holds_alternative<Pad>(op) ||
-          std::holds_alternative<Broadcast>(op) || std::holds_alternative<Resize>(op) || std::holds_alternative<TopK>(op));
+  return index > 0 && (std::holds_alternative<Reshape>(op) || std::holds_alternative<Slice>(op) ||
+                       std::holds_alternative<Pad>(op) || std::holds_alternative<Broadcast>(op) ||
+                       std::holds_alternative<Resize>(op) || std::holds_alternative<TopK>(op));
 }
 
 int64_t gate_count(CellKind kind) {

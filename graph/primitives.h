@@ -96,7 +96,8 @@ BOOST_DESCRIBE_STRUCT(Pool, (), (kind, window, count_padding, requantize))
 // leaky-relu is x < 0 ? alpha * x : x. elu is x < 0 ? alpha * (e^x - 1) : x. hard-sigmoid is clamp(alpha * x + beta, 0,
 // 1), and hard-swish is x times that. round ties to even. Integers take abs, neg and sign; bool takes not.
 BOOST_DEFINE_ENUM_CLASS(UnaryKind, kAbs, kNeg, kSign, kNot, kFloor, kCeil, kRound, kReciprocal, kSqrt, kExp, kLog, kErf,
-                        kTanh, kSigmoid, kSoftplus, kLeakyRelu, kElu, kHardSigmoid, kHardSwish, kSilu, kMish, kGelu, kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kExpm1, kLog1p)
+                        kTanh, kSigmoid, kSoftplus, kLeakyRelu, kElu, kHardSigmoid, kHardSwish, kSilu, kMish, kGelu,
+                        kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh, kExpm1, kLog1p)
 
 struct Unary {
   UnaryKind kind = UnaryKind::kAbs;
@@ -107,7 +108,8 @@ BOOST_DESCRIBE_STRUCT(Unary, (), (kind, alpha, beta))
 
 // Integer div truncates. prelu is a < 0 ? a * b : a. On bool, min is "and" and max is "or". A remainder has the sign of
 // a, and a modulo that of b. atan2 takes floats, and the kinds after it integers.
-BOOST_DEFINE_ENUM_CLASS(BinaryKind, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPrelu, kRemainder, kModulo, kAtan2, kBitAnd, kBitOr, kBitXor, kShiftLeft, kShiftRight)
+BOOST_DEFINE_ENUM_CLASS(BinaryKind, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPrelu, kRemainder, kModulo, kAtan2,
+                        kBitAnd, kBitOr, kBitXor, kShiftLeft, kShiftRight)
 
 // (a, b) of one type, broadcast as in NumPy. Integer add and sub have two rescales, an AddRescale. Integer mul has one,
 // for (a - zero_point) * (b - zero_point). Min and max take operands of one quantisation, and keep it.
@@ -200,8 +202,8 @@ BOOST_DESCRIBE_STRUCT(Normalize, (), (axes, epsilon, center))
 BOOST_DEFINE_ENUM_CLASS(CellKind, kTanh, kRelu, kGru, kLstm)
 
 // (gates [T, N, parts * H], weights [parts * H, H], bias [parts * H], int64 lengths [N], h [N, H], c [N, H]), float32,
-// to (every step's h [T, N, H], the last h, the last c). The gates are the inputs after their own fully connected layer.
-// Steps past a sequence's length are skipped and give zeros. Only an LSTM changes c.
+// to (every step's h [T, N, H], the last h, the last c). The gates are the inputs after their own fully connected
+// layer. Steps past a sequence's length are skipped and give zeros. Only an LSTM changes c.
 struct Recurrent {
   CellKind kind = CellKind::kLstm;
   bool reverse = false;
@@ -262,8 +264,8 @@ struct Gather {
 };
 BOOST_DESCRIBE_STRUCT(Gather, (), (axis))
 
-// (x, int64 indices of x's rank), as torch.gather: the result has the indices' shape, which may fall short of x's on the
-// other axes. Negative indices count from the end.
+// (x, int64 indices of x's rank), as torch.gather: the result has the indices' shape, which may fall short of x's on
+// the other axes. Negative indices count from the end.
 struct GatherElements {
   int64_t axis = 0;
 };
@@ -310,8 +312,8 @@ struct GridSample {
 BOOST_DESCRIBE_STRUCT(GridSample, (), (sampling, outside))
 
 // A region is cut into equal bins. The `cells` kinds reduce the whole pixels that a bin touches, as in Fast R-CNN, and
-// give zero for none. The `samples` kinds reduce a grid of bilinear samples, as in Mask R-CNN. As in ONNX, the maximum is
-// that of the samples' four weighted terms.
+// give zero for none. The `samples` kinds reduce a grid of bilinear samples, as in Mask R-CNN. As in ONNX, the maximum
+// is that of the samples' four weighted terms.
 BOOST_DEFINE_ENUM_CLASS(RoiKind, kMaxOfCells, kMeanOfCells, kMaxOfSamples, kMeanOfSamples)
 
 inline constexpr int64_t kMaxRoiSamples = 4096;
@@ -326,8 +328,8 @@ struct RoiPool {
 };
 BOOST_DESCRIBE_STRUCT(RoiPool, (), (kind, height, width, samples))
 
-// (size operand) to float32 noise of that shape: uniform in [0, 1), or standard normal. It is never folded. With a seed,
-// every run gives the same values.
+// (size operand) to float32 noise of that shape: uniform in [0, 1), or standard normal. It is never folded. With a
+// seed, every run gives the same values.
 struct Random {
   bool normal = false;
   std::optional<int64_t> seed;
@@ -366,10 +368,12 @@ struct Nms {
   int64_t max_candidates = kMaxElements;  // for each class
   int64_t max_per_class = kMaxElements;
   int64_t max_per_image = kMaxElements;
-  float iou_decay = 1;            // after each box that is kept, a threshold above 0.5 is multiplied by this
+  float iou_decay = 1;             // after each box that is kept, a threshold above 0.5 is multiplied by this
   bool inclusive_corners = false;  // x2 and y2 name a box's last pixel, so its sides are one longer
 };
-BOOST_DESCRIBE_STRUCT(Nms, (), (score_threshold, iou_threshold, max_candidates, max_per_class, max_per_image, iou_decay, inclusive_corners))
+BOOST_DESCRIBE_STRUCT(Nms, (),
+                      (score_threshold, iou_threshold, max_candidates, max_per_class, max_per_image, iou_decay,
+                       inclusive_corners))
 
 // (bool condition, captures...). Two regions, for true and for false, each take the captures and give the results.
 struct If {};
@@ -380,9 +384,11 @@ BOOST_DESCRIBE_STRUCT(If, (), ())
 struct Loop {};
 BOOST_DESCRIBE_STRUCT(Loop, (), ())
 
-#define AVOCET_PRIMITIVES                                                                                          \
-  Conv, ConvTranspose, MatMul, Pool, Unary, Binary, Compare, Select, Clamp, Cast, Reduce, ArgReduce, Cumulate, TopK, Softmax, Normalize, Recurrent, ShapeOf, Range, \
-      Reshape, Transpose, Slice, Concat, Pad, Broadcast, Gather, GatherElements, Scatter, NonZero, Resize, GridSample, RoiPool, Random, Assert, Quantize, Dequantize, Table, Nms, If, Loop
+#define AVOCET_PRIMITIVES                                                                                              \
+  Conv, ConvTranspose, MatMul, Pool, Unary, Binary, Compare, Select, Clamp, Cast, Reduce, ArgReduce, Cumulate, TopK,   \
+      Softmax, Normalize, Recurrent, ShapeOf, Range, Reshape, Transpose, Slice, Concat, Pad, Broadcast, Gather,        \
+      GatherElements, Scatter, NonZero, Resize, GridSample, RoiPool, Random, Assert, Quantize, Dequantize, Table, Nms, \
+      If, Loop
 
 using Op = std::variant<AVOCET_PRIMITIVES>;
 

@@ -46,8 +46,8 @@ struct Preprocessing {
   std::map<std::string, SizeInput> size_inputs;
 };
 BOOST_DESCRIBE_STRUCT(Preprocessing, (),
-                      (input, layout, color, mean, std, resize, filter, width, height, size_multiple, max_side, align, pad,
-                       crop_fraction, size_inputs))
+                      (input, layout, color, mean, std, resize, filter, width, height, size_multiple, max_side, align,
+                       pad, crop_fraction, size_inputs))
 
 // docs/recipes.md lists the decoders and their parameters.
 struct Decoding {

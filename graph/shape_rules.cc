@@ -160,7 +160,8 @@ TensorType rule(const Binary& op, const Operands& in) {
     const bool chooses = op.kind == BinaryKind::kMin || op.kind == BinaryKind::kMax;
     check_same_elements(chooses ? in.movable(0) : in.plain(0), in.type(1));
     const DType dtype = in.type(0).dtype;
-    require(op.kind < BinaryKind::kAtan2 || is_float(dtype) == (op.kind == BinaryKind::kAtan2), "it does not take {}", name_of(dtype));
+    require(op.kind < BinaryKind::kAtan2 || is_float(dtype) == (op.kind == BinaryKind::kAtan2), "it does not take {}",
+            name_of(dtype));
     return with_shape(in.type(0), shape);
   }
   in.activation(0);
@@ -249,7 +250,8 @@ std::vector<TensorType> rule(const Recurrent& op, const Operands& in) {
   in.count(6);
   const Shape& gates = in.type(0).shape;
   const Shape& weights = in.type(1).shape;
-  require(gates.size() == 3 && weights.size() == 2 && weights[1] > 0, "it takes gates of rank 3 and weights of a known width");
+  require(gates.size() == 3 && weights.size() == 2 && weights[1] > 0,
+          "it takes gates of rank 3 and weights of a known width");
   const int64_t hidden = weights[1];
   const int64_t width = gate_count(op.kind) * hidden;
   const Shape state{gates[1], hidden};
@@ -404,7 +406,8 @@ void check_places(const Shape& places, const Shape& x, int64_t axis) {
   check_axis(axis, std::ssize(x));
   require(places.size() == x.size(), "its indices must have rank {}", x.size());
   for (int64_t i = 0; i < std::ssize(x); ++i) {
-    if (i != axis && x[i] != kOpen && places[i] > x[i]) fail("{} indices do not fit {}", to_string(places), to_string(x));
+    if (i != axis && x[i] != kOpen && places[i] > x[i])
+      fail("{} indices do not fit {}", to_string(places), to_string(x));
   }
 }
 
@@ -419,7 +422,8 @@ TensorType rule(const Scatter& op, const Operands& in) {
   check_same_elements(op.combine ? in.plain(0) : in.movable(0), in.type(2));
   const Shape& updates = in.type(2).shape;
   check_places(updates, in.type(0).shape, op.axis);
-  require(compatible(broadcast_shapes(in.plain(1, DType::kInt64).shape, updates), updates), "it has more indices than updates");
+  require(compatible(broadcast_shapes(in.plain(1, DType::kInt64).shape, updates), updates),
+          "it has more indices than updates");
   require(!op.combine || *op.combine <= BinaryKind::kMax, "it combines only by arithmetic, minimum or maximum");
   return in.type(0);
 }
@@ -451,7 +455,8 @@ TensorType rule(const GridSample& /*op*/, const Operands& in) {
   in.count(2);
   const Shape& x = in.type(0).shape;
   Shape shape = in.type(1).shape;
-  require(x.size() >= 3 && x.size() <= 5 && std::count(x.begin() + 1, x.end() - 1, 0) == 0, "it takes one to three spatial axes, none of them empty");
+  require(x.size() >= 3 && x.size() <= 5 && std::count(x.begin() + 1, x.end() - 1, 0) == 0,
+          "it takes one to three spatial axes, none of them empty");
   require(shape.size() >= 2 && agree(shape[0], x[0]) && agree(shape.back(), std::ssize(x) - 2),
           "the points {} do not suit an input of {}", to_string(shape), to_string(x));
   shape.back() = x.back();
@@ -464,7 +469,8 @@ TensorType rule(const RoiPool& op, const Operands& in) {
   in.shaped(1, DType::kFloat32, {kOpen, 4});
   const int64_t regions = in.type(1).shape[0];
   in.shaped(2, DType::kInt64, {regions});
-  require(op.height > 0 && op.width > 0 && op.samples >= 0 && op.samples <= kMaxRoiSamples, "it needs a positive size, and at most {} samples", kMaxRoiSamples);
+  require(op.height > 0 && op.width > 0 && op.samples >= 0 && op.samples <= kMaxRoiSamples,
+          "it needs a positive size, and at most {} samples", kMaxRoiSamples);
   return {.shape = {regions, op.height, op.width, in.type(0).shape[3]}};
 }
 
@@ -589,9 +595,10 @@ void check_type(const TensorType& type) {
   for (const float scale : q.scales) require(scale > 0 && std::isfinite(scale), "the scale {} is not usable", scale);
   visit_dtype(type.dtype, [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>) {
-    for (const int32_t zero : q.zero_points) {
-      require(static_cast<int64_t>(static_cast<T>(zero)) == zero, "the zero point {} is out of range", zero);
-    }}
+      for (const int32_t zero : q.zero_points) {
+        require(static_cast<int64_t>(static_cast<T>(zero)) == zero, "the zero point {} is out of range", zero);
+      }
+    }
   });
 }
 

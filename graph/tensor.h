@@ -68,7 +68,9 @@ constexpr DType dtype_of() {
 }
 
 size_t size_of(DType dtype);
-constexpr bool is_float(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16; }
+constexpr bool is_float(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16;
+}
 
 using Shape = std::vector<int64_t>;
 

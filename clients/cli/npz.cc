@@ -19,7 +19,8 @@ constexpr std::string_view kSuffix = ".npy";
 constexpr size_t kMaxHeaderBytes = 65'535;
 
 // In the order of DType.
-constexpr std::array<std::string_view, 12> kTypeCodes{"f4", "f8", "i1", "u1", "i2", "i4", "i8", "b1", "f2", "u2", "u4", "u8"};
+constexpr std::array<std::string_view, 12> kTypeCodes{"f4", "f8", "i1", "u1", "i2", "i4",
+                                                      "i8", "b1", "f2", "u2", "u4", "u8"};
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;

@@ -60,8 +60,8 @@ Graph merge_common(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const Node* first = &node;
     if (node.regions.empty() && node.as<Random>() == nullptr) {
-first = nodes.try_emplace(key_of(node.op, rewriter.operands(node)), &node).first->second;
-}
+      first = nodes.try_emplace(key_of(node.op, rewriter.operands(node)), &node).first->second;
+    }
     if (first == &node) {
       rewriter.copy(node);
     } else {

@@ -108,7 +108,8 @@ Tensor widened(const TensorType& result, const Body& body, const Tensor& first, 
   if (is_float(first.dtype())) return Tensor::from_doubles(result, body(first.to_doubles(), rest.to_doubles()...));
   if (first.dtype() == DType::kUint64) {
     const auto y = body(converted<uint64_t>(first.to_integers()), converted<uint64_t>(rest.to_integers())...);
-    return is_float(result.dtype) ? Tensor::from_doubles(result, converted<double>(y)) : Tensor::from_integers(result, converted<int64_t>(y));
+    return is_float(result.dtype) ? Tensor::from_doubles(result, converted<double>(y))
+                                  : Tensor::from_integers(result, converted<int64_t>(y));
   }
   return Tensor::from_integers(result, body(first.to_integers(), rest.to_integers()...));
 }

@@ -19,12 +19,14 @@ std::vector<Tensor> compute(const Recurrent& op, Operands in, const TensorType& 
   std::vector<double> sums(width);
   for (int64_t n = 0; n < batch; ++n) {
     const int64_t length = in[3].elements<int64_t>()[n];
-    if (length < 0 || length > steps) throw InvalidInput(fmt::format("a sequence of {} steps has the length {}", steps, length));
+    if (length < 0 || length > steps)
+      throw InvalidInput(fmt::format("a sequence of {} steps has the length {}", steps, length));
     double* h = &states[n * hidden];
     double* c = &cells[n * hidden];
     for (int64_t step = 0; step < length; ++step) {
       const int64_t row = (op.reverse ? length - 1 - step : step) * batch + n;
-      for (int64_t i = 0; i < width; ++i) sums[i] = std::inner_product(h, h + hidden, &weights[i * hidden], double{bias[i]});
+      for (int64_t i = 0; i < width; ++i)
+        sums[i] = std::inner_product(h, h + hidden, &weights[i * hidden], double{bias[i]});
       for (int64_t i = 0; i < hidden; ++i) {
         const auto x = [&](int64_t part) { return gates[row * width + part * hidden + i]; };
         const auto gate = [&](int64_t part) { return x(part) + sums[part * hidden + i]; };
@@ -41,7 +43,8 @@ std::vector<Tensor> compute(const Recurrent& op, Operands in, const TensorType& 
       }
     }
   }
-  return {Tensor::from_doubles(result, y), Tensor::from_doubles(in[4].type(), states), Tensor::from_doubles(in[5].type(), cells)};
+  return {Tensor::from_doubles(result, y), Tensor::from_doubles(in[4].type(), states),
+          Tensor::from_doubles(in[5].type(), cells)};
 }
 
 }  // namespace avocet::reference

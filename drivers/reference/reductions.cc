@@ -110,7 +110,8 @@ Tensor compute(const Normalize& op, Operands in, const TensorType& result) {
   if (op.center) std::ranges::transform(x, mean(x), x.begin(), std::minus<>());
   std::vector<double> squares(x.size());
   std::ranges::transform(x, x, squares.begin(), std::multiplies<>());
-  std::ranges::transform(x, mean(squares), x.begin(), [&](double a, double variance) { return a / std::sqrt(variance + op.epsilon); });
+  std::ranges::transform(x, mean(squares), x.begin(),
+                         [&](double a, double variance) { return a / std::sqrt(variance + op.epsilon); });
   return Tensor::from_doubles(result, x);
 }
 

@@ -92,7 +92,8 @@ Tensor compute(const GridSample& op, Operands in, const TensorType& result) {
     for (int64_t axis = 0; axis < axes; ++axis) {
       std::vector<Tap> crossed;
       for (const Tap& next : taps_along(op, points[point * axes + axis], shape[axis + 1])) {
-        for (const Tap& tap : taps) crossed.push_back({tap.pixel * shape[axis + 1] + next.pixel, tap.weight * next.weight});
+        for (const Tap& tap : taps)
+          crossed.push_back({tap.pixel * shape[axis + 1] + next.pixel, tap.weight * next.weight});
       }
       taps = std::move(crossed);
     }
@@ -112,8 +113,10 @@ Tensor compute(const RoiPool& op, Operands in, const TensorType& result) {
   for_each_index({result.shape[0], op.height, op.width}, [&](int64_t bin, const Shape& index) {
     const auto box = in[1].elements<float>().subspan(4 * index[0], 4);
     const int64_t image = in[2].elements<int64_t>()[index[0]];
-    if (image < 0 || image >= shape[0]) throw InvalidInput(fmt::format("a region names image {} of {}", image, shape[0]));
-    if (!std::ranges::all_of(box, [](float side) { return std::abs(side) < kFar; })) throw InvalidInput("a region is not finite");
+    if (image < 0 || image >= shape[0])
+      throw InvalidInput(fmt::format("a region names image {} of {}", image, shape[0]));
+    if (!std::ranges::all_of(box, [](float side) { return std::abs(side) < kFar; }))
+      throw InvalidInput("a region is not finite");
     const std::vector<Tap> rows = bin_taps(op, box[1], box[3], op.height, index[1], shape[1]);
     const std::vector<Tap> columns = bin_taps(op, box[0], box[2], op.width, index[2], shape[2]);
     // A maximum undoes the mean's division.
@@ -122,9 +125,11 @@ Tensor compute(const RoiPool& op, Operands in, const TensorType& result) {
     if (is_max && count > 0) std::fill_n(out, channels, -std::numeric_limits<double>::infinity());
     for (const Tap& row : rows) {
       for (const Tap& column : columns) {
-        const float* x = &in[0].elements<float>()[((image * shape[1] + row.pixel) * shape[2] + column.pixel) * channels];
+        const float* x =
+            &in[0].elements<float>()[((image * shape[1] + row.pixel) * shape[2] + column.pixel) * channels];
         const double weight = row.weight * column.weight;
-        for (int64_t c = 0; c < channels; ++c) out[c] = is_max ? std::max(out[c], x[c] * weight * count) : out[c] + x[c] * weight;
+        for (int64_t c = 0; c < channels; ++c)
+          out[c] = is_max ? std::max(out[c], x[c] * weight * count) : out[c] + x[c] * weight;
       }
     }
   });

@@ -23,7 +23,8 @@ std::vector<ScoredBox> select_boxes(const Nms& op, std::span<const float> corner
       if (scores[first + i] > op.score_threshold)
         candidates.push_back({{c[0], c[1], c[2], c[3]}, scores[first + i], first + i});
     }
-    std::ranges::copy(suppress(std::move(candidates), {op.iou_threshold, op.max_candidates, op.max_per_class, op.iou_decay, op.inclusive_corners}),
+    std::ranges::copy(suppress(std::move(candidates), {op.iou_threshold, op.max_candidates, op.max_per_class,
+                                                       op.iou_decay, op.inclusive_corners}),
                       std::back_inserter(kept));
   }
   if (std::ssize(kept) > op.max_per_image) {
@@ -39,7 +40,9 @@ std::vector<ScoredBox> select_boxes(const Nms& op, std::span<const float> corner
 Tensor compute(const ArgReduce& op, Operands in, const TensorType& result) {
   const AroundAxis shape(in[0].shape(), op.axis);
   const auto body = [&]<typename T>(const std::vector<T>& x) {
-    const auto beats = [&](T a, T b) { return op.largest ? exceeds(a, b) : exceeds<T>(b, a) != (std::isnan(a) != std::isnan(b)); };
+    const auto beats = [&](T a, T b) {
+      return op.largest ? exceeds(a, b) : exceeds<T>(b, a) != (std::isnan(a) != std::isnan(b));
+    };
     std::vector<T> y(shape.lines());
     for (int64_t line = 0; line < shape.lines(); ++line) {
       int64_t best = 0;
