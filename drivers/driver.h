@@ -25,6 +25,13 @@ class DeviceFault : public Error {
 // Throws DeadlineExceeded if it has passed.
 void check_deadline(Deadline deadline);
 
+// A stretch in which one of a device's engines works for a layer.
+struct EngineTime {
+  std::string_view engine;
+  Clock::time_point start;
+  Clock::duration duration{};
+};
+
 // One timed piece of a run: a layer, or several that a driver fused.
 struct LayerTime {
   std::string name;
@@ -32,6 +39,7 @@ struct LayerTime {
   std::string driver;
   Clock::time_point start;
   Clock::duration duration{};
+  std::vector<EngineTime> engines;  // these may overlap other layers' times
 };
 
 struct Invocation {
@@ -60,12 +68,20 @@ class Execution {
   virtual uint64_t wait() { return 0; }
 };
 
+// The cycles that some work needs of each of the accelerator's resources, if none is wasted.
+struct Bound {
+  uint64_t matrix = 0;
+  uint64_t vector = 0;
+  uint64_t memory = 0;
+};
+
 // What a segment costs, by the driver's model of its device. Zero where the driver has no such figure.
 struct Estimate {
   uint64_t cycles = 0;
   std::vector<uint64_t> node_cycles;  // empty, or each node's share of `cycles`
   size_t weight_bytes = 0;            // held once
   size_t workspace_bytes = 0;         // held by each execution
+  std::vector<Bound> node_bounds;     // empty, or one for each node
 };
 
 // A compiled graph. It is immutable, and must outlive its executions.
@@ -97,6 +113,14 @@ class WeightCache {
   size_t next_sweep_ = 0;
 };
 
+// What a device with a queue has done since it was opened.
+struct QueueUsage {
+  uint64_t runs = 0;
+  uint64_t waiting_runs = 0;     // those that were in the queue when the one before them ended
+  Clock::duration busy{};        // from each run's start until the host saw its end
+  Clock::duration hand_overs{};  // from there to the start of each waiting run
+};
+
 // All methods may be called from any thread. A driver must outlive its segments.
 class Driver {
  public:
@@ -112,6 +136,11 @@ class Driver {
   // `graph` is verified and made of nodes that this driver accepts, in any combination. Its outputs are distinct
   // results of its nodes, and other nodes may read them too.
   virtual std::unique_ptr<Segment> compile(Graph graph, WeightCache& cache) const = 0;
+
+  // Roughly the seconds that each node of such a graph takes on a board, without compiling it. Empty if unknown.
+  virtual std::vector<double> node_seconds(const Graph& /*graph*/) const { return {}; }
+
+  virtual QueueUsage usage() const { return {}; }
 };
 
 }  // namespace avocet

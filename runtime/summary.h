@@ -1,7 +1,7 @@
 // What a plan runs where, and what it costs.
 #pragma once
 
-#include "graph/tensor.h"
+#include "drivers/driver.h"
 
 namespace avocet {
 
@@ -14,6 +14,7 @@ struct LayerPlacement {
   std::string reason;  // why the accelerator does not run it
   int64_t multiply_adds = 0;
   uint64_t cycles = 0;  // modelled, on the accelerator
+  Bound bound;
 };
 
 struct PlanSummary {
