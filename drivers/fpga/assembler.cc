@@ -68,15 +68,16 @@ void Assembler::add_ring_accesses(Interval bytes, bool writes, std::vector<Acces
   }
 }
 
-void Assembler::load(isa::Opcode opcode, isa::Memory memory, Interval constants, int64_t address) {
+void Assembler::load(isa::Opcode opcode, isa::Memory memory, Interval constants, int64_t address, bool computed) {
   std::vector<Access> accesses;
+  if (computed) accesses.push_back({Space::kScratch, false, constants});
   if (memory == isa::Memory::kWeights) {
     add_ring_accesses(Interval::of(address, constants.size()), true, accesses);
   } else {
     accesses.push_back({static_cast<Space>(memory), true, Interval::of(address, constants.size())});
   }
   add(opcode,
-      isa::Transfer{.region = isa::Region::kProgram,
+      isa::Transfer{.region = computed ? isa::Region::kScratch : isa::Region::kProgram,
                     .memory = memory,
                     .rows = 1,
                     .bytes = constants.size(),
@@ -90,13 +91,13 @@ void Assembler::load_constants(Interval constants, int64_t address) {
 }
 
 // The dispatcher runs far ahead of the engines, so a Prefetch starts as soon as its part of the ring is free.
-int64_t Assembler::fetch_weights(Interval constants, std::vector<Access>& accesses) {
-  const auto [entry, is_new] = ring_positions_.try_emplace(constants.begin);
+int64_t Assembler::fetch_weights(Interval constants, std::vector<Access>& accesses, size_t plane) {
+  const auto [entry, is_new] = ring_positions_.try_emplace(static_cast<int64_t>((plane + 1) << 32) + constants.begin);
   int64_t& position = entry->second;
   if (is_new || position < ring_head_ - profile_.weight_bytes) {
     position = ring_head_;
     ring_head_ += constants.size();
-    load(isa::Opcode::kPrefetch, isa::Memory::kWeights, constants, position % profile_.weight_bytes);
+    load(isa::Opcode::kPrefetch, isa::Memory::kWeights, constants, position % profile_.weight_bytes, plane != kNone);
   }
   add_ring_accesses(Interval::of(position, constants.size()), false, accesses);
   return position % profile_.weight_bytes;

@@ -39,8 +39,8 @@ class Assembler {
   void load_constants(Interval constants, int64_t address);
 
   // Each loads its constants unless they are still on chip, and adds the reader's access. They return the address of
-  // the weights and the slot of the table.
-  int64_t fetch_weights(Interval constants, std::vector<Access>& accesses);
+  // the weights and the slot of the table. Weights that a layer computed name their `plane`, and lie in scratch.
+  int64_t fetch_weights(Interval constants, std::vector<Access>& accesses, size_t plane = kNone);
   bool fetch_table(isa::Memory memory, int64_t constants, std::vector<Access>& accesses);
 
   // Ends the program, and fills in its steps and its image.
@@ -57,7 +57,7 @@ class Assembler {
     size_t newest = 1;
   };
 
-  void load(isa::Opcode opcode, isa::Memory memory, Interval constants, int64_t address);
+  void load(isa::Opcode opcode, isa::Memory memory, Interval constants, int64_t address, bool computed = false);
   void add_ring_accesses(Interval bytes, bool writes, std::vector<Access>& accesses) const;
 
   const isa::Profile& profile_;
@@ -69,7 +69,7 @@ class Assembler {
 
   // Positions in the weight ring grow without wrapping, so a piece is there while it is within a ring of the head.
   int64_t ring_head_ = 0;
-  std::unordered_map<int64_t, int64_t> ring_positions_;  // by offset among the constants
+  std::unordered_map<int64_t, int64_t> ring_positions_;  // by plane and offset
 };
 
 }  // namespace avocet::fpga

@@ -28,7 +28,7 @@ int64_t plan_scratch(Network& network, std::span<const Stage> stages) {
       if (slot.loaded || slot.stored) use(slot.plane);
     }
     if (const Layer& layer = network.layers[stages[index].first_layer]; layer.streamed) {
-      use(layer.sources[0].plane);
+      for (const Source& source : layer.sources) use(source.plane);
       use(layer.result);
     }
   }

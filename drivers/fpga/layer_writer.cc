@@ -337,6 +337,10 @@ void LayerWriter::write_vector(const Patch& whole, size_t index, int64_t result_
 // The accumulators hold one block of channels, so the image passes once for each block, through two buffers in turn.
 void LayerWriter::write_streamed() {
   assembler_.set_node(layer_.node);
+  if (layer_.routine.write) {
+    layer_.routine.write(network_, layer_, buffer_, assembler_);
+    return;
+  }
   const Source& source = layer_.sources[0];
   const Plane& result = network_.planes[layer_.result];
   const int64_t lanes = profile_.vector_lanes;

@@ -33,7 +33,7 @@ class LayerWriter {
 
   void write(Interval rows, Interval columns, std::span<const OnChip> sources, const OnChip& result);
 
-  // All of a streamed pool, from its source in DDR to its result there.
+  // All of a streamed layer, from its sources in DDR to its result there.
   void write_streamed();
 
  private:

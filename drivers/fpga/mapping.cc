@@ -228,6 +228,7 @@ Mapping map_layer(const Network& network, const Layer& layer, bool may_fold) {
 }
 
 int64_t layer_cycles(const Network& network, const Layer& layer, int64_t rows, int64_t columns) {
+  if (layer.routine.write) return layer.routine.cycles;
   if (layer.on_matrix()) return matrix_cycles(layer.mapping, rows * ceil_div(columns, layer.mapping.fold));
   return vector_cycles(network, layer, layer.mapping, rows, columns);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -154,6 +155,16 @@ struct Mapping {
   int64_t buffer_bytes = 0;  // of activation memory, for depthwise constants or a streamed pool
 };
 
+class Assembler;
+struct Layer;
+struct Network;
+
+// Writes all the instructions of a streamed layer. `buffer` is the address of the mapping's buffer.
+struct Routine {
+  std::function<void(const Network&, const Layer&, int64_t buffer, Assembler&)> write;
+  int64_t cycles = 0;  // roughly
+};
+
 // A copy puts its sources side by side in each pixel.
 enum class Kind : uint8_t { kConvolution, kDepthwise, kMax, kAverage, kAdd, kMultiply, kCopy };
 
@@ -176,7 +187,8 @@ struct Layer {
   int64_t second_weight = 0;
   bool blends = false;  // an add whose weights come from its samples
   bool count_padding = false;
-  bool streamed = false;  // a global pool whose image passes through in pieces, from DDR to DDR
+  bool streamed = false;  // its sources pass through in pieces, from DDR to DDR: a global pool, or a routine
+  Routine routine;
 
   OutputRange range;
   std::vector<int8_t> table;  // empty, or applied last

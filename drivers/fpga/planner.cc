@@ -318,11 +318,12 @@ class Planner {
     const Layer& layer = network_.layers[index];
     const Source& source = layer.sources[0];
     for (const auto& before : beams_[index]) {
+      if (std::ranges::any_of(layer.sources, [&](const Source& read) { return before->holds(read.plane); })) continue;
       std::vector<Allocation> allocations{{.bytes = {0, layer.mapping.buffer_bytes}}};
       for (const Resident& resident : before->residents) {
         allocations.push_back({.bytes = resident.bytes, .placed = true});
       }
-      if (before->holds(source.plane) || !allocate(profile_, allocations, {}, 1)) continue;
+      if (!allocate(profile_, allocations, {}, 1)) continue;
       admit({.cycles = before->cycles + static_cast<double>(plane_of(source).bytes()) / memory_rate_,
              .residents = before->residents,
              .stage = {.first_layer = index, .end_layer = index + 1, .buffers = {allocations[0].bytes.begin}},
