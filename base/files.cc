@@ -6,10 +6,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <map>
+#include <mutex>
 #include <random>
 #include <system_error>
 
 #include "base/error.h"
+#include "base/pages.h"
 
 namespace avocet {
 namespace {
@@ -59,6 +62,17 @@ class File {
   int descriptor_;
 };
 
+// What map_file() has mapped: sizes by address. It is never destroyed, since a mapping may outlive other statics.
+struct Mappings {
+  std::mutex mutex;
+  std::map<std::byte*, size_t> sizes;
+};
+
+Mappings& mappings() {
+  static auto* const all = new Mappings;
+  return *all;
+}
+
 }  // namespace
 
 Bytes read_file(const std::filesystem::path& path) {
@@ -79,8 +93,25 @@ Bytes map_file(const std::filesystem::path& path) {
   if (size == 0) return {};
   void* memory = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(memory != MAP_FAILED);
-  return {std::shared_ptr<void>(memory, [size](void* held) { ::munmap(held, size); }), static_cast<std::byte*>(memory),
-          size};
+  const std::shared_ptr<std::byte> owner(static_cast<std::byte*>(memory), [size](std::byte* held) {
+    const std::lock_guard lock(mappings().mutex);
+    mappings().sizes.erase(held);
+    ::munmap(held, size);
+  });
+  const std::lock_guard lock(mappings().mutex);
+  mappings().sizes[owner.get()] = size;
+  return {owner, owner.get(), size};
+}
+
+void release_pages(const Bytes& bytes) {
+  const std::lock_guard lock(mappings().mutex);
+  const auto after = mappings().sizes.upper_bound(bytes.data());
+  if (after == mappings().sizes.begin()) return;
+  const auto& [start, size] = *std::prev(after);
+  const size_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
+  if (offset + bytes.size() > size) return;
+  const size_t lead = offset % ::sysconf(_SC_PAGESIZE);
+  ::madvise(bytes.data() - lead, lead + bytes.size(), MADV_DONTNEED);
 }
 
 void write_file(const std::filesystem::path& path, std::span<const std::string_view> parts) {

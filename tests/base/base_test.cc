@@ -2,12 +2,14 @@
 
 #include <atomic>
 #include <csignal>
+#include <random>
 #include <thread>
 
 #include "base/arena.h"
 #include "base/boxes.h"
 #include "base/files.h"
 #include "base/integer.h"
+#include "base/pages.h"
 #include "base/thread_pool.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
@@ -93,6 +95,46 @@ TEST(Boxes, ABoxIsDroppedOnlyByABetterOneThatWasKept) {
   const std::vector<ScoredBox> boxes{{{4, 0, 14, 10}, 0.7F, 2}, {{0, 0, 10, 10}, 0.9F, 0}, {{2, 0, 12, 10}, 0.8F, 1}};
   EXPECT_THAT(suppress(boxes, {}), ElementsAre(testing::Field(&ScoredBox::id, 0), testing::Field(&ScoredBox::id, 2)));
   EXPECT_EQ(suppress(boxes, {.max_candidates = 2}).size(), 1);
+}
+
+// So many boxes are kept that the index takes over.
+TEST(Boxes, ManyAreSuppressedAsIfEachWereComparedWithAllBetterOnes) {
+  std::mt19937 generator(1);
+  const auto up_to = [&](unsigned most) { return static_cast<float>(generator() % most); };
+  for (const float threshold : {0.0F, 0.3F, 0.5F, 0.9F}) {
+    const Suppression options{threshold, 1200, 1000, 0.999F, threshold == 0.3F};
+    std::vector<ScoredBox> boxes;
+    for (int64_t i = 0; i < 1200; ++i) {
+      const float x = i % 97 == 0 ? NAN : up_to(150);
+      const float y = up_to(150);
+      const unsigned side = i % 9 == 0 ? 60 : 8;
+      boxes.push_back({{x, y, x + up_to(side) - 1, i % 89 == 0 ? INFINITY : y + up_to(side)}, 2000.0F - i, i});
+    }
+    std::vector<int64_t> expected;
+    float limit = threshold;
+    for (const ScoredBox& box : boxes) {
+      const auto hides = [&](int64_t id) {
+        return intersection_over_union(boxes[id].box, box.box, options.inclusive_corners) > limit;
+      };
+      if (std::ssize(expected) == options.max_kept || std::ranges::any_of(expected, hides)) continue;
+      expected.push_back(box.id);
+      if (limit > 0.5F) limit *= options.iou_decay;
+    }
+    std::ranges::shuffle(boxes, generator);
+    std::vector<int64_t> actual;
+    for (const ScoredBox& box : suppress(boxes, options)) actual.push_back(box.id);
+    EXPECT_EQ(actual, expected) << threshold;
+  }
+}
+
+TEST(Pages, ReleasingThemLosesNoBytes) {
+  const test::ScratchFolder folder;
+  const std::string text(50'000, 'x');
+  write_file(folder / "file", text);
+  for (const Bytes& bytes : {map_file(folder / "file"), read_file(folder / "file")}) {
+    release_pages(bytes.slice(100, 40'000));
+    EXPECT_EQ(bytes.text(), text);
+  }
 }
 
 TEST(ThreadPool, EveryTaskRunsOnceWithSeveralCallers) {
