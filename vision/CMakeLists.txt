@@ -5,8 +5,8 @@ pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(HWY REQUIRED IMPORTED_TARGET libhwy)
 
 avocet_library(vision
-  SOURCES decoder.cc detectors.cc image.cc image_model.cc jpeg.cc labels.cc media.cc orientation.cc preprocessor.cc
-          recipe_file.cc recipes.cc resample.cc result.cc video_source.cc
+  SOURCES decoder.cc detectors.cc filters.cc image.cc image_model.cc jpeg.cc labels.cc media.cc orientation.cc
+          preprocessor.cc recipe_file.cc recipes.cc resample.cc result.cc video_source.cc
   PUBLIC avocet_runtime nlohmann_json::nlohmann_json
   PRIVATE avocet_reference JPEG::JPEG PkgConfig::EXIF PkgConfig::HWY tomlplusplus::tomlplusplus)
 

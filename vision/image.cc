@@ -10,6 +10,7 @@
 #include "vision/jpeg.h"
 #include "vision/media.h"
 #include "vision/orientation.h"
+#include "vision/resample.h"
 
 namespace avocet::vision {
 namespace {
@@ -58,6 +59,8 @@ Image::Image(Size size, Bytes pixels) : size_(size), source_size_(size), pixels_
   }
 }
 
+Image::Image(Size size, Yuv yuv) : size_(size), source_size_(size), yuv_(std::move(yuv)) { check_image_size(size); }
+
 // OpenCV knows more formats, but reads them through libraries that were not written for files from the network.
 bool has_image_signature(const Bytes& file) {
   const std::string_view text = file.text();
@@ -85,6 +88,8 @@ Image read_image(const std::filesystem::path& path, const Reduction& reduction) 
   return with_context(path.string(), [&] { return decode_image(file, reduction); });
 }
 
-Bytes encode_image(const Image& image, const std::string& extension) { return media().encode(image, extension); }
+Bytes encode_image(const Image& image, const std::string& extension) {
+  return media().encode(image.yuv() != nullptr ? resized(image, image.size()) : image, extension);
+}
 
 }  // namespace avocet::vision

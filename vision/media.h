@@ -7,10 +7,11 @@
 
 namespace avocet::vision {
 
-// Dense rows of blue, green and red bytes.
+// Dense rows of blue, green and red bytes, or else a YUV frame.
 struct Pixels {
   Size size;
   Bytes bytes;
+  std::optional<Yuv> yuv;
 };
 
 class Capture {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "graph/builder.h"
+#include "vision/filters.h"
 #include "vision/resample.h"
 
 namespace avocet::vision {
@@ -97,23 +98,26 @@ class RowWriter {
         table_(reinterpret_cast<const Element*>(table.bytes().data())),
         elements_(reinterpret_cast<Element*>(tensor.bytes().data())) {}
 
-  void write(int x, int y, const uint8_t* bgr, int count) const {
+  void write(int x, int y, PixelRow row, int count) const {
+    const uint8_t* bgr = row.first;
+    const int green = row.channel_step;
+    const int red = 2 * green;
     const size_t at = static_cast<size_t>(y) * width_ + x;
     const Element* table = table_;
     if (color_ == Color::kGray) {
       // The luma of ITU-R BT.601, in fractions of 2^15.
-      for (Element* out = elements_ + at; count-- > 0; bgr += 3) {
-        *out++ = table[(3735 * bgr[0] + 19235 * bgr[1] + 9798 * bgr[2] + (1 << 14)) >> 15];
+      for (Element* out = elements_ + at; count-- > 0; bgr += row.pixel_step) {
+        *out++ = table[(3735 * bgr[0] + 19235 * bgr[green] + 9798 * bgr[red] + (1 << 14)) >> 15];
       }
       return;
     }
-    const int first = color_ == Color::kRgb ? 2 : 0;
+    const int first = color_ == Color::kRgb ? red : 0;
     const size_t pixel_step = planar_ ? 1 : 3;
     const size_t channel_step = planar_ ? plane_ : 1;
-    for (Element* out = elements_ + at * pixel_step; count-- > 0; bgr += 3, out += pixel_step) {
+    for (Element* out = elements_ + at * pixel_step; count-- > 0; bgr += row.pixel_step, out += pixel_step) {
       const Element a = table[bgr[first]];
-      const Element b = table[kLevels + bgr[1]];
-      const Element c = table[2 * kLevels + bgr[2 - first]];
+      const Element b = table[kLevels + bgr[green]];
+      const Element c = table[2 * kLevels + bgr[red - first]];
       out[0] = a;
       out[channel_step] = b;
       out[2 * channel_step] = c;
@@ -130,19 +134,21 @@ class RowWriter {
 };
 
 template <typename Element>
-void write_image(const RowWriter<Element>& writer, const Image& image, const Framing& framing, uint8_t pad) {
-  const std::vector<uint8_t> padding(static_cast<size_t>(framing.input.width) * Image::kChannels, pad);
+void write_image(const RowWriter<Element>& writer, const Image& image, const Framing& framing,
+                 const Preprocessing& recipe) {
+  const auto pad = static_cast<uint8_t>(recipe.pad);
+  const PixelRow padding{&pad, 0, 0};
   const int right = framing.left + framing.content.width;
   for (int y = 0; y < framing.input.height; ++y) {
     const bool has_content = y >= framing.top && y < framing.top + framing.content.height;
-    writer.write(0, y, padding.data(), has_content ? framing.left : right);
-    writer.write(right, y, padding.data(), framing.input.width - right);
+    writer.write(0, y, padding, has_content ? framing.left : right);
+    writer.write(right, y, padding, framing.input.width - right);
   }
   const auto across = [&](float x) { return static_cast<float>(1.0 * x * image.size().width / framing.source.width); };
   const auto down = [&](float y) { return static_cast<float>(1.0 * y * image.size().height / framing.source.height); };
   const Box& crop = framing.crop;
-  resample(image, {across(crop.x1), down(crop.y1), across(crop.x2), down(crop.y2)}, framing.content,
-           [&](int y, const uint8_t* row) { writer.write(framing.left, framing.top + y, row, framing.content.width); });
+  resample(image, {across(crop.x1), down(crop.y1), across(crop.x2), down(crop.y2)}, framing.content, recipe.filter,
+           [&](int y, PixelRow row) { writer.write(framing.left, framing.top + y, row, framing.content.width); });
 }
 
 Shape size_input_shape(const TensorType& type) { return type.rank() == 1 ? Shape{2} : Shape{1, 2}; }
@@ -256,6 +262,8 @@ std::optional<Graph> Preprocessor::absorb_first_nodes(const Graph& graph) {
 }
 
 Image Preprocessor::decode(const Bytes& file) const {
+  // A reduced scale averages, which a model that was trained with another filter has not seen.
+  if (!averages(recipe_.filter)) return decode_image(file);
   return decode_image(file, [&](Size source) {
     const Framing framing = frame(recipe_, source);
     const Box& crop = framing.crop;
@@ -289,11 +297,10 @@ Tensor Preprocessor::image_tensor(const Image& image, const Framing& framing) co
   TensorType type = types_[image_port_];
   type.shape = image_shape(recipe_, framing.input.height, framing.input.width);
   Tensor tensor(std::move(type));
-  const auto pad = static_cast<uint8_t>(recipe_.pad);
   if (tensor.dtype() == DType::kFloat32) {
-    write_image(RowWriter<float>(recipe_, framing.input, table_, tensor), image, framing, pad);
+    write_image(RowWriter<float>(recipe_, framing.input, table_, tensor), image, framing, recipe_);
   } else {
-    write_image(RowWriter<uint8_t>(recipe_, framing.input, table_, tensor), image, framing, pad);
+    write_image(RowWriter<uint8_t>(recipe_, framing.input, table_, tensor), image, framing, recipe_);
   }
   return tensor;
 }

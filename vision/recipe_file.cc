@@ -95,6 +95,7 @@ void read_preprocessing(const toml::node& node, RecipeChanges& changes) {
                     {"mean", into(changes.mean)},
                     {"std", into(changes.std)},
                     {"resize", into(changes.resize)},
+                    {"filter", into(changes.filter)},
                     {"width", into(changes.width)},
                     {"height", into(changes.height)},
                     {"size_multiple", into(changes.size_multiple)},
@@ -146,6 +147,7 @@ std::string preprocessing_toml(const Preprocessing& p) {
       name_of(p.resize));
   if (p.resize == ResizeMode::kLetterbox) text += fmt::format("align = \"{}\"\npad = {}\n", name_of(p.align), p.pad);
   if (p.resize == ResizeMode::kCenterCrop) text += fmt::format("crop_fraction = {}\n", p.crop_fraction);
+  text += fmt::format("filter = \"{}\"\n", name_of(p.filter));
   if (p.width != 0) text += fmt::format("width = {}\n", p.width);
   if (p.height != 0) text += fmt::format("height = {}\n", p.height);
   if (p.width == 0 || p.height == 0) {

@@ -18,8 +18,8 @@ void change(T& field, const std::optional<T>& value) {
 
 bool is_about_images(const RecipeChanges& c) {
   return c.task.value_or(Task::kRaw) != Task::kRaw || c.labels || c.input || c.layout || c.color || c.mean || c.std ||
-         c.resize || c.width || c.height || c.size_multiple || c.max_side || c.align || c.pad || c.crop_fraction ||
-         !c.size_inputs.empty() || !c.decoding.decoder.empty() || !c.decoding.parameters.empty();
+         c.resize || c.filter || c.width || c.height || c.size_multiple || c.max_side || c.align || c.pad ||
+         c.crop_fraction || !c.size_inputs.empty() || !c.decoding.decoder.empty() || !c.decoding.parameters.empty();
 }
 
 // The input with this name, or with no name the only one that could hold an image.
@@ -83,6 +83,7 @@ Preprocessing resolve_preprocessing(const std::optional<Preprocessing>& stored, 
   change(recipe.mean, changes.mean);
   change(recipe.std, changes.std);
   change(recipe.resize, changes.resize);
+  change(recipe.filter, changes.filter);
   change(recipe.width, changes.width);
   change(recipe.height, changes.height);
   change(recipe.size_multiple, changes.size_multiple);

@@ -19,6 +19,7 @@ struct RecipeChanges {
   std::optional<std::vector<float>> mean;  // one value stands for every channel
   std::optional<std::vector<float>> std;
   std::optional<ResizeMode> resize;
+  std::optional<Filter> filter;
   std::optional<int64_t> width;
   std::optional<int64_t> height;
   std::optional<int64_t> size_multiple;

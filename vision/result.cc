@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "vision/media.h"
+#include "vision/resample.h"
 
 namespace avocet::vision {
 namespace {
@@ -68,7 +69,7 @@ Json to_json(const ImageResult& result) {
 
 Image draw(const Image& image, const ImageResult& result) {
   check_image_size(result.size);
-  Image canvas(image.size(), Bytes::copy_of(image.pixels().data(), image.pixels().size()));
+  Image canvas = resized(image, image.size());
   media().draw(canvas, result);
   return canvas;
 }

@@ -106,7 +106,7 @@ bool VideoSource::advance() {
 Image VideoSource::image() {
   return with_context(shown_, [&] {
     Pixels pixels = capture_->pixels();
-    return Image(pixels.size, std::move(pixels.bytes));
+    return pixels.yuv ? Image(pixels.size, std::move(*pixels.yuv)) : Image(pixels.size, std::move(pixels.bytes));
   });
 }
 

@@ -74,6 +74,7 @@ vision::RecipeChanges recipe_changes(const Arguments& arguments) {
   read_option(arguments, "--mean", changes.mean);
   read_option(arguments, "--std", changes.std);
   read_option(arguments, "--resize", changes.resize);
+  read_option(arguments, "--filter", changes.filter);
   read_option(arguments, "--align", changes.align);
   if (const auto multiple = arguments.integer("--size-multiple", 1, 1024)) changes.size_multiple = multiple;
   if (arguments.has("--decoder")) changes.decoding.decoder = arguments.text("--decoder");
@@ -160,6 +161,7 @@ std::vector<Option> model_options(std::vector<Option> own) {
       {"--mean", "A,B,C", "Subtracted from pixels of 0 to 255"},
       {"--std", "A,B,C", "What the difference is divided by"},
       {"--resize", "MODE", "stretch, letterbox or center-crop"},
+      {"--filter", "NAME", "smooth-linear (the default), smooth-cubic, area, nearest, linear or cubic"},
       {"--align", "PLACE", "Where a letterboxed image goes: center (the default) or top-left"},
       {"--size-multiple", "N", "What the sides must be multiples of, if the model takes any size"},
       {"--decoder", "NAME", "For detect: yolo, yolov8, yolox, yunet, boxes, ssd or rows"},

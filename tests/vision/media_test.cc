@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "tests/vision/pictures.h"
+#include "vision/resample.h"
 #include "vision/result.h"
 #include "vision/video_source.h"
 
@@ -68,8 +69,10 @@ TEST(VideoSource, ReadsEveryFrameOfAFile) {
   write_file(folder / "clip.y4m", video);
   VideoSource source(folder / "clip.y4m");
   EXPECT_EQ(source.frames_per_second(), 10);
-  const Image black = source.read().value();
-  const Image white = source.read().value();
+  const Image black = resized(source.read().value(), {16, 8});
+  const Image frame = source.read().value();
+  const Image white = resized(frame, frame.size());
+  EXPECT_NE(frame.yuv(), nullptr);
   EXPECT_EQ(white.size(), (Size{16, 8}));
   EXPECT_LT(pixel(black, 3, 3)[1], 4);
   EXPECT_GT(pixel(white, 3, 3)[1], 251);

@@ -15,13 +15,6 @@ using test::error_of;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Image resized(const Image& image, Size size) {
-  Image result(size);
-  resample(image, {0, 0, static_cast<float>(image.size().width), static_cast<float>(image.size().height)}, size,
-           [&](int y, const uint8_t* row) { std::copy_n(row, result.row_bytes(), result.row(y)); });
-  return result;
-}
-
 // The filter's definition, in doubles.
 double filtered(const Image& image, Size size, int x, int y, int channel) {
   const auto weight = [](int from, int to, int source, int target) {
@@ -69,8 +62,73 @@ TEST(Resample, FineStripesBecomeGreyAndFlatAreasKeepTheirValue) {
   for (int x = 0; x < 50; ++x) EXPECT_THAT(pixel(flat, x, 20), ElementsAre(0, 127, 255));
 }
 
+TEST(Resample, EveryFilterKeepsAFlatAreaFlatAtAnyScale) {
+  for (const Size from : {Size{1, 1}, Size{3, 2}, Size{20'000, 2}, Size{5, 3001}}) {
+    const Image flat = painted(from, [](int, int, int c) { return c * 255 / 2; });
+    for (size_t filter = 0; filter < enum_names<Filter>().size(); ++filter) {
+      for (const Size to : {Size{1, 1}, Size{17, 9}}) {
+        const Image result = resized(flat, to, static_cast<Filter>(filter));
+        for (int i = 0; i < to.width * to.height * 3; ++i) ASSERT_EQ(result.row(0)[i], i % 3 * 255 / 2) << filter;
+      }
+    }
+  }
+}
+
+// One picture as I420, NV12 and YUYV. Its colour changes only from side to side, so all three can hold it.
+std::vector<Image> yuv_frames(Size size) {
+  const ptrdiff_t w = round_up(size.width, 2);
+  const ptrdiff_t area = w * round_up(size.height, 2);
+  const Image luma = noise(size);
+  const std::array<std::array<Plane, 3>, 3> layouts{
+      {{{{{}, w, 1}, {{}, w / 2, 1, {2, 2}}, {{}, w / 2, 1, {2, 2}}}},
+       {{{{}, w, 1}, {{}, w, 2, {2, 2}}, {{}, w, 2, {2, 2}}}},
+       {{{{}, 2 * w, 2}, {{}, 2 * w, 4, {2, 1}}, {{}, 2 * w, 4, {2, 1}}}}}};
+  const std::array<std::array<ptrdiff_t, 3>, 3> offsets{{{0, area, area * 5 / 4}, {0, area, area + 1}, {0, 1, 3}}};
+  std::vector<Image> frames;
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    const auto memory = std::make_shared<std::vector<uint8_t>>(i == 2 ? 2 * w * size.height : area * 3 / 2);
+    Yuv yuv{memory, layouts[i]};
+    for (int c = 0; c < 3; ++c) {
+      Plane& plane = yuv.planes[c];
+      plane.first = memory->data() + offsets[i][c];
+      for (int y = 0; y < ceil_div(size.height, plane.span.height); ++y) {
+        for (int x = 0; x < ceil_div(size.width, plane.span.width); ++x) {
+          memory->at(offsets[i][c] + y * plane.row_bytes + x * plane.step) = c == 0 ? luma.row(y)[x] : 90 + x * c % 70;
+        }
+      }
+    }
+    frames.emplace_back(size, yuv);
+  }
+  return frames;
+}
+
+TEST(Resample, EveryOrderOfYuvSamplesGivesTheSamePicture) {
+  for (const Size from : {Size{1, 1}, Size{2, 2}, Size{7, 5}, Size{70, 33}}) {
+    const std::vector<Image> frames = yuv_frames(from);
+    for (const Size to : {from, Size{1, 1}, Size{20, 11}}) {
+      const Image expected = resized(frames[0], to);
+      for (const Image& frame : frames) EXPECT_EQ(resized(frame, to).pixels().text(), expected.pixels().text());
+    }
+  }
+}
+
+// The red and the cyan of the 75% colour bars, whose codes BT.601 and BT.709 give.
+TEST(Resample, ColourBarsBecomeTheirColours) {
+  const auto converted = [](std::array<uint8_t, 3> codes, Yuv yuv) {
+    for (int c = 0; c < 3; ++c) yuv.planes[c].first = &codes[c];
+    return pixel(resized(Image({1, 1}, yuv), {1, 1}), 0, 0);
+  };
+  const auto near = [](int value) { return testing::AllOf(testing::Ge(value - 1), testing::Le(value + 1)); };
+  const Yuv high_definition{.red_share = 0.2126, .blue_share = 0.0722};
+  EXPECT_THAT(converted({65, 100, 212}, {}), ElementsAre(near(0), near(0), near(191)));
+  EXPECT_THAT(converted({131, 156, 44}, {}), ElementsAre(near(191), near(191), near(0)));
+  EXPECT_THAT(converted({51, 109, 212}, high_definition), ElementsAre(near(0), near(0), near(191)));
+  EXPECT_THAT(converted({145, 147, 44}, high_definition), ElementsAre(near(191), near(191), near(0)));
+  EXPECT_THAT(converted({76, 85, 255}, {.full_range = true}), ElementsAre(near(0), near(0), near(255)));
+}
+
 TEST(Preprocessor, GivesTheSameBytesOnEveryProcessorAndInstructionSet) {
-  const std::array images{noise({333, 250}), noise({31, 57})};
+  const std::array images{noise({333, 250}), noise({31, 57}), yuv_frames({90, 70})[0]};
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
     uint64_t hash = 0;
@@ -80,10 +138,13 @@ TEST(Preprocessor, GivesTheSameBytesOnEveryProcessorAndInstructionSet) {
         recipe.mean = {123.675F, 116.28F, 103.53F};
         recipe.std = {58.395F, 57.12F, 57.375F};
         recipe.crop_fraction = 0.875F;
-        hash = fingerprint(Preprocessor(recipe, graph_of({1, 3, 48, 64})).inputs(image).at(0).bytes(), hash);
+        for (size_t filter = 0; filter < enum_names<Filter>().size(); ++filter) {
+          recipe.filter = static_cast<Filter>(filter);
+          hash = fingerprint(Preprocessor(recipe, graph_of({1, 3, 48, 64})).inputs(image).at(0).bytes(), hash);
+        }
       }
     }
-    EXPECT_EQ(hash, 11223358590459887779U) << hwy::TargetName(target);
+    EXPECT_EQ(hash, 7039434960187079910U) << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
 }
@@ -107,7 +168,7 @@ TEST(Preprocessor, OrdersAndScalesChannelsAsTheRecipeSays) {
 
 TEST(Preprocessor, LetterboxesAndCrops) {
   const auto gray = [](int width, int height, ResizeMode mode) {
-    return Preprocessing{"image", ImageLayout::kNchw, Color::kGray, {0}, {1}, mode, width, height};
+    return Preprocessing{"image", ImageLayout::kNchw, Color::kGray, {0}, {1}, mode, {}, width, height};
   };
   const Image image = painted({4, 2}, [](int x, int, int) { return 10 * x; });
   EXPECT_THAT(tensor_of(gray(2, 2, ResizeMode::kCenterCrop), image), ElementsAre(10, 20, 10, 20));

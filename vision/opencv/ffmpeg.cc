@@ -4,6 +4,7 @@ extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/display.h>
+#include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
 }
 
@@ -43,6 +44,29 @@ std::optional<cv::RotateFlags> rotation_of(const AVStream& stream) {
   const std::array<std::optional<cv::RotateFlags>, 4> anticlockwise{std::nullopt, cv::ROTATE_90_COUNTERCLOCKWISE,
                                                                     cv::ROTATE_180, cv::ROTATE_90_CLOCKWISE};
   return std::isfinite(degrees) ? anticlockwise.at(std::lround(degrees / 90) & 3) : std::nullopt;
+}
+
+// The frame's own planes, if they are 8-bit YUV.
+std::optional<Yuv> as_yuv(const AVFrame& frame) {
+  const AVPixFmtDescriptor* format = av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame.format));
+  if (format == nullptr || format->nb_components != 3 || (format->flags & ~AV_PIX_FMT_FLAG_PLANAR) != 0 ||
+      format->log2_chroma_w > 1) {
+    return std::nullopt;
+  }
+  const bool is_jpeg = std::string_view(format->name).starts_with("yuvj");
+  Yuv yuv{.full_range = is_jpeg || frame.color_range == AVCOL_RANGE_JPEG};
+  if (frame.colorspace == AVCOL_SPC_BT709) std::tie(yuv.red_share, yuv.blue_share) = std::pair(0.2126, 0.0722);
+  if (frame.colorspace == AVCOL_SPC_BT2020_NCL) std::tie(yuv.red_share, yuv.blue_share) = std::pair(0.2627, 0.0593);
+  const Size span{1 << format->log2_chroma_w, 1 << format->log2_chroma_h};
+  for (int c = 0; c < 3; ++c) {
+    const AVComponentDescriptor& part = format->comp[c];
+    if (part.depth != 8) return std::nullopt;
+    yuv.planes[c] = {frame.data[part.plane] + part.offset, frame.linesize[part.plane], part.step,
+                     c == 0 ? Size{1, 1} : span, !is_jpeg && frame.chroma_location != AVCHROMA_LOC_CENTER};
+  }
+  // The decoder counts references, so this keeps the planes without copying them.
+  yuv.owner = Owned<AVFrame, av_frame_free>(allocated(av_frame_clone(&frame)));
+  return yuv;
 }
 
 class FfmpegCapture final : public Capture {
@@ -89,6 +113,7 @@ class FfmpegCapture final : public Capture {
 
   Pixels pixels() override {
     const AVFrame& frame = *frame_;
+    if (auto yuv = rotation_ ? std::nullopt : as_yuv(frame)) return {{frame.width, frame.height}, {}, std::move(yuv)};
     prepare_converter(frame);
     // The converter's SIMD needs room at the end of each row, or it leaves the last columns out.
     constexpr int kBlock = 32;
