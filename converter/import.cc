@@ -8,6 +8,18 @@
 #include "converter/importers/formats.h"
 #include "converter/importers/source_files.h"
 
+namespace avocet::importers {
+
+void add_not_applicable(Listing& listing, std::string_view names, std::string_view reason) {
+  for (const std::string_view name : split_text(names, ' ')) listing[name] = {.not_applicable = reason};
+}
+
+void mark_stand_ins(Listing& listing, std::string_view names) {
+  for (const std::string_view name : split_text(names, ' ')) listing.at(name).has_stand_in = true;
+}
+
+}  // namespace avocet::importers
+
 namespace avocet::converter {
 namespace {
 
@@ -17,9 +29,10 @@ struct Format {
   importers::Listing (*operators)();
 };
 
-constexpr std::array<Format, 3> kFormats = {{{"darknet", importers::darknet::read, importers::darknet::list_operators},
-                                             {"onnx", importers::onnx::read, importers::onnx::list_operators},
-                                             {"paddle", importers::paddle::read, importers::paddle::list_operators}}};
+constexpr auto kFormats =
+    std::to_array<Format>({{"darknet", importers::darknet::read, importers::darknet::list_operators},
+                           {"onnx", importers::onnx::read, importers::onnx::list_operators},
+                           {"paddle", importers::paddle::read, importers::paddle::list_operators}});
 
 }  // namespace
 
@@ -58,9 +71,9 @@ std::pair<std::string, Shape> parse_shape_option(std::string_view text) {
 std::vector<SupportedOperator> supported_operators() {
   std::vector<SupportedOperator> all;
   for (const Format& format : kFormats) {
-    for (const auto& [name, reach] : format.operators()) {
-      all.push_back(
-          {std::string(format.name), std::string(name), reach != Acceleration::kFloat, reach == Acceleration::kFpga});
+    for (const auto& [name, row] : format.operators()) {
+      all.push_back({std::string(format.name), std::string(name), row.acceleration != Acceleration::kFloat,
+                     row.acceleration == Acceleration::kFpga, std::string(row.not_applicable), row.has_stand_in});
     }
   }
   return all;

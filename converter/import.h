@@ -28,10 +28,12 @@ std::pair<std::string, Shape> parse_shape_option(std::string_view text);
 enum class Acceleration { kFloat, kInt8, kFpga };
 
 struct SupportedOperator {
-  std::string format;  // "darknet", "onnx" or "paddle"
+  std::string format;  // such as "onnx"
   std::string name;
-  bool int8 = false;  // it stays in integers
-  bool fpga = false;  // and the accelerator can run it
+  bool int8 = false;           // it stays in integers
+  bool fpga = false;           // and the accelerator can run it
+  std::string not_applicable;  // if not empty, why it needs no conversion
+  bool has_stand_in = false;   // it is checked against a NumPy version of its documentation, for want of a framework
 };
 
 // The contents of the importers' tables, by format and then by name.

@@ -7,7 +7,8 @@
 namespace avocet::cli {
 namespace {
 
-const char* reason_of(const converter::SupportedOperator& entry) {
+std::string reason_of(const converter::SupportedOperator& entry) {
+  if (!entry.not_applicable.empty()) return "not applicable: " + entry.not_applicable;
   if (entry.fpga) return "";
   return entry.int8 ? "the FPGA has no engine for it, so it runs on the CPU, in INT8"
                     : "it has no INT8 form, so it runs on the CPU, unless conversion folds it away";
@@ -15,15 +16,20 @@ const char* reason_of(const converter::SupportedOperator& entry) {
 
 void ops(const Arguments& arguments) {
   Json list = Json::array();
-  std::vector<std::vector<std::string>> rows{{"format", "operator", "INT8", "FPGA", "why not on the FPGA"}};
+  std::vector<std::vector<std::string>> rows{
+      {"format", "operator", "INT8", "FPGA", "checked against", "why not on the FPGA"}};
   for (const converter::SupportedOperator& entry : converter::supported_operators()) {
+    const bool supported = entry.not_applicable.empty();
+    const char* oracle = entry.has_stand_in ? "NumPy" : "framework";
     list.push_back({{"format", entry.format},
                     {"operator", entry.name},
-                    {"supported", true},
+                    {"supported", supported},
                     {"int8", entry.int8},
                     {"fpga", entry.fpga},
+                    {"checked_against", supported ? Json(oracle) : Json()},
                     {"reason", reason_of(entry)}});
-    rows.push_back({entry.format, entry.name, entry.int8 ? "yes" : "no", entry.fpga ? "yes" : "no", reason_of(entry)});
+    rows.push_back({entry.format, entry.name, entry.int8 ? "yes" : "no", entry.fpga ? "yes" : "no",
+                    supported ? oracle : "", reason_of(entry)});
   }
   if (arguments.json()) return print_json(list);
   print_table(rows);

@@ -71,6 +71,14 @@ std::vector<double> Attributes::reals(std::string_view name, std::vector<double>
   return list;
 }
 
+std::vector<std::string> Attributes::texts(std::string_view name, std::vector<std::string> fallback) {
+  const Attribute* value = read(name, false);
+  if (value == nullptr) return fallback;
+  const auto& list = as<std::vector<std::string>>(*value, name, "a list of texts");
+  if (list.empty()) return fallback;
+  return list;
+}
+
 size_t Attributes::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
   const std::string value = text(name, *choices.begin());
   const auto* found = std::ranges::find(choices, value);

@@ -7,8 +7,9 @@
 
 namespace avocet::importers {
 
-// A single number is a list of one. std::monostate stands for a kind that no importer reads, such as a subgraph.
-using Attribute = std::variant<std::monostate, std::vector<int64_t>, std::vector<double>, std::string, Tensor>;
+// A single number is a list of one. std::monostate stands for a kind that no importer reads.
+using Attribute = std::variant<std::monostate, std::vector<int64_t>, std::vector<double>, std::string,
+                               std::vector<std::string>, Tensor>;
 
 // A source node's attributes. It remembers which were read, since one that is silently ignored gives wrong answers.
 // A getter throws if the attribute is of another kind, or is absent and has no fallback.
@@ -29,6 +30,7 @@ class Attributes {
   // An absent list is an empty one, and an empty one gives the fallback.
   std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> fallback = {});
   std::vector<double> reals(std::string_view name, std::vector<double> fallback = {});
+  std::vector<std::string> texts(std::string_view name, std::vector<std::string> fallback = {});
 
   // The position of the attribute's text among `choices`. When it is absent, the first.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> choices);

@@ -5,7 +5,17 @@
 
 namespace avocet::importers {
 
-using Listing = std::map<std::string_view, converter::Acceleration>;
+struct Row {
+  converter::Acceleration acceleration = converter::Acceleration::kFloat;
+  std::string_view not_applicable = {};  // why no model that a user converts holds it
+  bool has_stand_in = false;             // no framework still runs it, so NumPy gave its conformance cases' values
+};
+using Listing = std::map<std::string_view, Row>;
+
+// `names` are separated by spaces, and the listing keeps views of them. Rows that are not applicable are added; the
+// others must be there.
+void add_not_applicable(Listing& listing, std::string_view names, std::string_view reason);
+void mark_stand_ins(Listing& listing, std::string_view names);
 
 namespace darknet {
 Model read(const std::filesystem::path& file, const converter::ImportOptions& options);
@@ -25,7 +35,7 @@ Listing list_operators();
 template <typename Table>
 Listing list_table(const Table& table) {
   Listing listing;
-  for (const auto& [name, entry] : table) listing[name] = entry.acceleration;
+  for (const auto& [name, entry] : table) listing[name] = {entry.acceleration};
   return listing;
 }
 

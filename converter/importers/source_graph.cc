@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "drivers/reference/reference.h"
+#include "graph/verifier.h"
 
 namespace avocet::importers {
 namespace {
@@ -43,26 +44,57 @@ struct Step {
   const SourceNode* node;
   const Operator* op;  // null if the table lacks it
 };
+using Steps = std::vector<Step>;
 
-// The nodes that `live` depends on. It is left with the tensors that they read and do not make.
-std::vector<Step> needed_steps(const SourceGraph& source, const OperatorTable& table, Names& live) {
-  std::vector<Step> steps;
-  for (auto node = source.nodes.rbegin(); node != source.nodes.rend(); ++node) {
-    const auto found = table.find(node->type);
-    const Operator* op = found == table.end() ? nullptr : &found->second;
-    size_t wanted = 0;
-    for (const Argument* output : filled_outputs(*node, op)) wanted += live.erase(output->tensor);
-    if (wanted == 0) continue;
-    for (const Argument& input : node->inputs) {
-      if (!input.tensor.empty()) live.insert(input.tensor);
+// Finds the nodes that are needed, in a graph and in the blocks of those nodes.
+class Schedule {
+ public:
+  explicit Schedule(const OperatorTable& table) : table_(table) {}
+
+  // The nodes that `live` depends on. It is left with the tensors that they read and do not make.
+  Steps needed_steps(const std::vector<SourceNode>& nodes, Names& live, int depth = 0) {
+    require(depth <= kMaxRegionDepth, "its blocks are nested more than {} deep", kMaxRegionDepth);
+    Steps steps;
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      const auto found = table_.find(node->type);
+      const Operator* op = found == table_.end() ? nullptr : &found->second;
+      size_t wanted = 0;
+      for (const Argument* output : filled_outputs(*node, op)) wanted += live.erase(output->tensor);
+      if (wanted == 0) continue;
+      for (const Argument& input : node->inputs) {
+        if (!input.tensor.empty()) live.insert(input.tensor);
+      }
+      for (const Argument& output : node->outputs) {
+        if (output.in_place) live.insert(output.tensor);
+      }
+      for (const SourceBlock& block : node->blocks) {
+        Names inner(block.outputs.begin(), block.outputs.end());
+        blocks_[&block] = needed_steps(block.nodes, inner, depth + 1);
+        for (const std::string& name : block.inputs) inner.erase(name);
+        live.merge(inner);
+      }
+      steps.push_back({&*node, op});
     }
-    steps.push_back({&*node, op});
+    std::ranges::reverse(steps);
+    return steps;
   }
-  std::ranges::reverse(steps);
-  return steps;
-}
 
-void check_supported(const SourceGraph& source, std::span<const Step> steps) {
+  const Steps& steps_of(const SourceBlock& block) const { return blocks_.at(&block); }
+
+  // Appends the step's node if the table lacks it, and else those of its blocks that the table lacks.
+  void find_unsupported(const Step& step, std::vector<const SourceNode*>& unsupported) const {
+    if (step.op == nullptr) return unsupported.push_back(step.node);
+    for (const SourceBlock& block : step.node->blocks) {
+      for (const Step& inner : steps_of(block)) find_unsupported(inner, unsupported);
+    }
+  }
+
+ private:
+  const OperatorTable& table_;
+  std::unordered_map<const SourceBlock*, Steps> blocks_;
+};
+
+void check_supported(const SourceGraph& source, const Schedule& schedule, const Steps& steps) {
   Names inputs;
   for (const SourceInput& input : source.inputs) inputs.insert(input.name);
   Names convertible;  // computed from the inputs by supported operators alone
@@ -73,9 +105,10 @@ void check_supported(const SourceGraph& source, std::span<const Step> steps) {
     const auto reads = [&inputs = node->inputs](const Names& names) {
       return std::ranges::any_of(inputs, [&](const Argument& input) { return names.contains(input.tensor); });
     };
-    const bool is_lost = op == nullptr || reads(lost);
+    const size_t known = unsupported.size();
+    schedule.find_unsupported({node, op}, unsupported);
+    const bool is_lost = unsupported.size() > known || reads(lost);
     const bool varies = reads(inputs) || reads(convertible);
-    if (op == nullptr) unsupported.push_back(node);
     for (const Argument& input : node->inputs) {
       if (is_lost && convertible.erase(input.tensor) > 0) cut.push_back(input.tensor);
     }
@@ -88,82 +121,163 @@ void check_supported(const SourceGraph& source, std::span<const Step> steps) {
 
 std::string describe(const SourceNode& node) { return shown(node.type) + " " + quote(node.name); }
 
-// The value that each of the source's names holds now.
-class Environment {
- public:
-  Environment(Builder& b, const SourceGraph& source) : b_(b), source_(source) {}
-
-  void define(const std::string& name, ValueId value) { values_[name] = value; }
-
-  ValueId operator[](const std::string& name) {
-    if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    if (const auto found = withheld_.find(name); found != withheld_.end()) {
-      fail("the output {} of {} is not supported", quote(name), describe(*found->second));
-    }
-    std::optional<Tensor> weights = source_.find_weights(name);
-    if (!weights) fail("the model does not define the tensor {}", quote(name));
-    return values_[name] = b_.constant(std::move(*weights));
-  }
-
-  void lower(const SourceNode& node, const Operator& op) {
-    std::vector<std::optional<ValueId>> operands;
-    operands.reserve(node.inputs.size());
-    for (const Argument& input : node.inputs) {
-      operands.push_back(input.tensor.empty() ? std::nullopt : std::optional((*this)[input.tensor]));
-    }
-    b_.set_name(node.name);
-    Operation operation(node, std::move(operands), source_.version);
-    const std::vector<ValueId> results = op.lower(b_, operation).values;
-    operation.check_all_read(op.harmless);
-    operation.check_inputs_read();
-
-    const std::vector<const Argument*> outputs = filled_outputs(node, &op);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Argument& output = *outputs[i];
-      if (i >= results.size()) {
-        values_.erase(output.tensor);
-        withheld_[output.tensor] = &node;
-      } else if (output.scalar_is_list && b_.type(results[i]).rank() == 0) {
-        define(output.tensor, b_.add(Reshape{}, {results[i], b_.integers({1})}));
-      } else {
-        define(output.tensor, results[i]);
-      }
-    }
-  }
-
- private:
-  Builder& b_;
-  const SourceGraph& source_;
-  std::unordered_map<std::string_view, ValueId> values_;
-  std::unordered_map<std::string_view, const SourceNode*> withheld_;
-};
+// Drops the inputs after the first `kept` that nothing reads.
+void drop_unread_inputs(Graph& graph, size_t kept) {
+  if (graph.inputs.size() == kept) return;
+  const Uses uses(graph);
+  const auto unread = std::ranges::remove_if(
+      graph.inputs.begin() + static_cast<ptrdiff_t>(kept), graph.inputs.end(),
+      [&](const Port& port) { return uses.readers[port.value].empty() && !uses.is_output[port.value]; });
+  graph.inputs.erase(unread.begin(), unread.end());
+}
 
 }  // namespace
 
-Operation::Operation(const SourceNode& node, std::vector<std::optional<ValueId>> values, int64_t version)
+// What each of the source's names holds now. Writing a name again only rebinds it, which turns in-place writes into
+// SSA.
+class Environment {
+ public:
+  Environment(Builder& b, const SourceGraph& source, const Schedule& schedule)
+      : b_(b), source_(source), schedule_(schedule), scopes_(1) {}
+
+  int64_t version() const { return source_.version; }
+
+  void define(const std::string& name, Variable value) { scopes_.back()[name] = {std::move(value)}; }
+
+  std::optional<Variable> find(const std::string& name) {
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      const auto found = scope->find(name);
+      if (found == scope->end()) continue;
+      if (const SourceNode* node = found->second.withheld_by) {
+        fail("the output {} of {} is not supported", quote(name), describe(*node));
+      }
+      return found->second.variable;
+    }
+    std::optional<Tensor> weights = source_.find_weights(name);
+    if (!weights) return std::nullopt;
+    return (scopes_[0][name] = {b_.constant(std::move(*weights))}).variable;
+  }
+
+  Variable operator[](const std::string& name) {
+    std::optional<Variable> found = find(name);
+    if (!found) fail("the model does not define the tensor {}", quote(name));
+    return std::move(*found);
+  }
+
+  void lower(const Steps& steps) {
+    for (const Step& step : steps) with_context(describe(*step.node), [&] { lower(*step.node, *step.op); });
+  }
+
+  Variables run_block(const SourceNode& node, const SourceBlock& block, const Variables& arguments) {
+    require(arguments.size() == block.inputs.size(), "its block takes {} inputs, not {}", block.inputs.size(),
+            arguments.size());
+    // A loop's body is lowered until its types settle, so nested loops multiply the work.
+    constexpr int kMostRounds = 4096;
+    require(++rounds_[&block] <= kMostRounds, "its loops are nested too deeply");
+    scopes_.emplace_back();
+    for (size_t i = 0; i < arguments.size(); ++i) define(block.inputs[i], arguments[i]);
+    lower(schedule_.steps_of(block));
+    Variables results;
+    for (const std::string& name : block.outputs) results.push_back((*this)[name]);
+    scopes_.pop_back();
+    b_.set_name(node.name);
+    return results;
+  }
+
+ private:
+  struct Binding {
+    Variable variable;
+    const SourceNode* withheld_by = nullptr;  // its operator gives no such result
+  };
+
+  void lower(const SourceNode& node, const Operator& op) {
+    std::vector<std::optional<Variable>> operands;
+    operands.reserve(node.inputs.size());
+    Variables lent;
+    for (const Argument& input : node.inputs) {
+      operands.push_back(input.tensor.empty() ? std::nullopt : std::optional((*this)[input.tensor]));
+      if (input.lends_sides && lent.empty() && operands.back()) lent = operands.back()->sides;
+    }
+    b_.set_name(node.name);
+    Operation operation(node, std::move(operands), *this);
+    Variables results = op.lower(b_, operation).values;
+    operation.check_all_read(op.harmless);
+    operation.check_inputs_read();
+    if (!results.empty() && results[0].sides.empty()) results[0].sides = std::move(lent);
+
+    const std::vector<const Argument*> outputs = filled_outputs(node, &op);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (i >= results.size()) {
+        scopes_.back()[outputs[i]->tensor] = {.withheld_by = &node};
+        continue;
+      }
+      Variable& result = results[i];
+      if (outputs[i]->scalar_is_list && result.is_tensor() && b_.type(result.tensor()).rank() == 0) {
+        result.content = b_.add(Reshape{}, {result.tensor(), b_.integers({1})});
+      }
+      define(outputs[i]->tensor, std::move(result));
+    }
+  }
+
+  Builder& b_;
+  const SourceGraph& source_;
+  const Schedule& schedule_;
+  std::vector<std::unordered_map<std::string_view, Binding>> scopes_;  // the innermost last
+  std::unordered_map<const SourceBlock*, int> rounds_;
+};
+
+Operation::Operation(const SourceNode& node, std::vector<std::optional<Variable>> values, Environment& environment)
     : Attributes(node.attributes),
       node_(node),
       values_(std::move(values)),
       was_read_(values_.size()),
-      version_(version) {}
+      environment_(environment) {}
+
+int64_t Operation::version() const { return environment_.version(); }
+
+Variable Operation::variable(size_t position) {
+  require(position < values_.size() && values_[position], "its input {} is missing", position);
+  was_read_[position] = true;
+  return *values_[position];
+}
+
+Variables Operation::variables(std::string_view slot) {
+  Variables found;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    if (node_.inputs[i].slot == slot) found.push_back(variable(i));
+  }
+  return found;
+}
+
+Variable Operation::variable(std::string_view slot) {
+  const Variables found = variables(slot);
+  require(found.size() == 1, "its input {} {}", slot, found.empty() ? "is missing" : "must be one tensor");
+  return found[0];
+}
+
+Variables Operation::previous(std::string_view slot) {
+  Variables found;
+  for (const Argument& output : node_.outputs) {
+    if (output.slot == slot && output.in_place) found.push_back(environment_.find(output.tensor).value_or(Variable()));
+  }
+  return found;
+}
+
+Variables Operation::run_block(size_t index, const Variables& arguments) {
+  require(index < node_.blocks.size(), "its block {} is missing", index);
+  return environment_.run_block(node_, node_.blocks[index], arguments);
+}
 
 std::optional<ValueId> Operation::optional_input(size_t position) {
-  if (position >= values_.size()) return std::nullopt;
-  was_read_[position] = true;
-  return values_[position];
+  if (position >= values_.size() || !values_[position]) return std::nullopt;
+  return input(position);
 }
 
-ValueId Operation::input(size_t position) {
-  const std::optional<ValueId> value = optional_input(position);
-  require(value.has_value(), "its input {} is missing", position);
-  return *value;
-}
+ValueId Operation::input(size_t position) { return variable(position).tensor(); }
 
 std::vector<ValueId> Operation::inputs(std::string_view slot) {
   std::vector<ValueId> values;
-  for (size_t i = 0; i < values_.size(); ++i) {
-    if (node_.inputs[i].slot == slot) values.push_back(input(i));
-  }
+  for (const Variable& found : variables(slot)) values.push_back(found.tensor());
   return values;
 }
 
@@ -173,11 +287,7 @@ std::optional<ValueId> Operation::optional_input(std::string_view slot) {
   return values.empty() ? std::nullopt : std::optional(values[0]);
 }
 
-ValueId Operation::input(std::string_view slot) {
-  const std::optional<ValueId> value = optional_input(slot);
-  require(value.has_value(), "its input {} is missing", slot);
-  return *value;
-}
+ValueId Operation::input(std::string_view slot) { return variable(slot).tensor(); }
 
 void Operation::check_inputs_read() const {
   for (size_t i = 0; i < values_.size(); ++i) {
@@ -239,19 +349,13 @@ void refuse_operators(std::span<const SourceNode* const> nodes, std::span<const 
   std::map<std::string, std::vector<const SourceNode*>> by_type;
   for (const SourceNode* node : nodes) by_type[shown(node->type)].push_back(node);
   size_t width = 0;
-  bool is_quantised = false;
-  for (const auto& [type, group] : by_type) {
-    width = std::max(width, type.size());
-    is_quantised = is_quantised || type.find("uantize") != std::string::npos;
-  }
+  for (const auto& [type, group] : by_type) width = std::max(width, type.size());
   std::string message =
-      fmt::format("it {}uses {} operator{} that Avocet cannot convert",
-                  is_quantised ? "is already quantised, and " : "", by_type.size(), by_type.size() == 1 ? "" : "s");
+      fmt::format("it uses {} operator{} that Avocet cannot convert", by_type.size(), by_type.size() == 1 ? "" : "s");
   for (const auto& [type, group] : by_type) {
     message += fmt::format("\n  {:{}}  {} {} {}", type, width, group.size(),
                            group.size() == 1 ? "node," : "nodes, first", quote(group[0]->name));
   }
-  if (is_quantised) throw Error(message, "convert the float model instead, and quantise it with --calibrate");
   constexpr size_t kLongestHint = 12;
   if (cut.empty() || cut.size() > kLongestHint) throw Error(message, "avocet ops lists the supported operators");
   std::string hint = fmt::format("to convert the part before {}, add", nodes.size() == 1 ? "it" : "them");
@@ -264,21 +368,37 @@ Graph lower_graph(const SourceGraph& source, const OperatorTable& table, const c
   require(!outputs.empty(), "it has no outputs");
   Names live(outputs.begin(), outputs.end());
   require(live.size() == outputs.size(), "an output is named twice");
-  const std::vector<Step> steps = needed_steps(source, table, live);
-  check_supported(source, steps);
+  Schedule schedule(table);
+  const Steps steps = schedule.needed_steps(source.nodes, live);
+  check_supported(source, schedule, steps);
 
   // A part of a model takes only the inputs that it reads.
   std::vector<SourceInput> inputs = source.inputs;
   std::erase_if(inputs, [&](const SourceInput& input) {
     return !options.outputs.empty() && !live.contains(input.name) && !options.shapes.contains(input.name);
   });
+  std::vector<SourceInput> with_sides = inputs;
+  for (const SourceInput& input : inputs) std::ranges::copy(input.sides, std::back_inserter(with_sides));
   Builder b = make_builder();
-  Environment environment(b, source);
-  const std::vector<ValueId> values = add_inputs(b, inputs, options);
-  for (size_t i = 0; i < inputs.size(); ++i) environment.define(inputs[i].name, values[i]);
-  for (const Step& step : steps) with_context(describe(*step.node), [&] { environment.lower(*step.node, *step.op); });
-  for (const std::string& name : outputs) b.output(name, environment[name]);
-  return std::move(b).finish();
+  Environment environment(b, source, schedule);
+  const std::vector<ValueId> values = add_inputs(b, with_sides, options);
+  size_t next_side = inputs.size();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Variable input = source.adapt_input ? source.adapt_input(b, values[i]) : values[i];
+    while (input.sides.size() < inputs[i].sides.size()) input.sides.emplace_back(values[next_side++]);
+    environment.define(inputs[i].name, std::move(input));
+  }
+  environment.lower(steps);
+  for (const std::string& name : outputs) {
+    const Variable output = environment[name];
+    with_context("output " + quote(name), [&] {
+      if (source.add_output) return source.add_output(b, name, output);
+      b.output(name, output.tensor());
+    });
+  }
+  Graph graph = std::move(b).finish();
+  drop_unread_inputs(graph, inputs.size());
+  return graph;
 }
 
 }  // namespace avocet::importers

@@ -1,1 +1,2 @@
-avocet_library(lowering SOURCES arithmetic.cc detection.cc layers.cc movement.cc PUBLIC avocet_graph)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+avocet_library(lowering SOURCES ${sources} PUBLIC avocet_graph)

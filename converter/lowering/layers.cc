@@ -10,8 +10,10 @@ namespace {
 // Conv takes at most three spatial axes, beside the batch and the channels.
 constexpr int64_t kMaxConvRank = 5;
 
+ValueId single(Builder& b, ValueId x) { return cast(b, x, DType::kFloat32); }
+
 ValueId bias_or_zeros(Builder& b, std::optional<ValueId> bias, ValueId weights) {
-  return bias ? *bias : b.add(Broadcast{}, {b.scalar(0), b.integers({fixed_size(b, weights, 0)})});
+  return bias ? single(b, *bias) : b.add(Broadcast{}, {b.scalar(0), b.integers({fixed_size(b, weights, 0)})});
 }
 
 ValueId swap_last_axes(Builder& b, ValueId x) {
@@ -50,9 +52,10 @@ Shape kernel_of(const Builder& b, ValueId weights) {
 ValueId convolve(Builder& b, ValueId x, ValueId weights, std::optional<ValueId> bias, Window window, int64_t groups) {
   window.kernel = kernel_of(b, weights);
   require(groups <= kMaxElements, "{} groups are too many", groups);
-  return to_channels_first(
-      b, b.add(Conv{std::move(window), groups},
-               {to_channels_last(b, x), to_channels_last(b, weights), bias_or_zeros(b, bias, weights)}));
+  const ValueId y = b.add(
+      Conv{std::move(window), groups},
+      {to_channels_last(b, single(b, x)), to_channels_last(b, single(b, weights)), bias_or_zeros(b, bias, weights)});
+  return cast(b, to_channels_first(b, y), b.type(x).dtype);
 }
 
 ValueId convolve_transposed(Builder& b, ValueId x, ValueId weights, std::optional<ValueId> bias, Window window,
@@ -64,10 +67,11 @@ ValueId convolve_transposed(Builder& b, ValueId x, ValueId weights, std::optiona
   Shape reordered_shape = window.kernel;
   reordered_shape.insert(reordered_shape.begin(), groups * shape[1]);
   reordered_shape.push_back(shape[0] / groups);
-  const ValueId grouped = reshape(b, weights, {groups, shape[0] / groups, -1});
+  const ValueId grouped = reshape(b, single(b, weights), {groups, shape[0] / groups, -1});
   const ValueId reordered = reshape(b, transpose(b, grouped, {0, 2, 1}), reordered_shape);
-  return to_channels_first(b, b.add(ConvTranspose{std::move(window), groups},
-                                    {to_channels_last(b, x), reordered, bias_or_zeros(b, bias, reordered)}));
+  const ValueId y = b.add(ConvTranspose{std::move(window), groups},
+                          {to_channels_last(b, single(b, x)), reordered, bias_or_zeros(b, bias, reordered)});
+  return cast(b, to_channels_first(b, y), b.type(x).dtype);
 }
 
 ValueId pool(Builder& b, ValueId x, Pool how) {
@@ -75,7 +79,8 @@ ValueId pool(Builder& b, ValueId x, Pool how) {
   if (how.window.rounding == WindowRounding::kTowardZero && fits_inside(how.window, b.shape(x))) {
     how.window.rounding = WindowRounding::kFloor;
   }
-  return to_channels_first(b, b.add(std::move(how), {to_channels_last(b, x)}));
+  const ValueId operand = to_channels_last(b, how.kind == PoolKind::kAverage ? single(b, x) : x);
+  return cast(b, to_channels_first(b, b.add(std::move(how), {operand})), b.type(x).dtype);
 }
 
 ValueId global_pool(Builder& b, ValueId x, PoolKind kind) {
@@ -140,19 +145,28 @@ ValueId batch_norm(Builder& b, ValueId x, const BatchNorm& norm, int64_t axis) {
   return scale_channels(b, x, factors, subtract(b, norm.bias, multiply(b, norm.mean, factors)), axis);
 }
 
+ValueId normalize(Builder& b, ValueId x, const Shape& axes, double epsilon, bool center) {
+  Shape resolved = resolve_axis_indices(axes, rank_of(b, x));
+  std::ranges::sort(resolved);
+  if (b.type(x).dtype == DType::kFloat32) return b.add(Normalize{resolved, static_cast<float>(epsilon), center}, {x});
+  if (center) x = subtract(b, x, b.add(Reduce{ReduceKind::kMean, resolved}, {x}));
+  const ValueId variance = b.add(Reduce{ReduceKind::kMean, resolved}, {multiply(b, x, x)});
+  return divide(b, x, unary(b, UnaryKind::kSqrt, scale(b, variance, 1, epsilon)));
+}
+
 Standardised standardise(Builder& b, ValueId x, int64_t first_axis, double epsilon) {
   const Shape axes = axis_range(resolve_axis_index(first_axis, rank_of(b, x)), rank_of(b, x));
   const ValueId mean = reduce(b, ReduceKind::kMean, x, axes, true);
   const ValueId centred = subtract(b, x, mean);
   const ValueId variance = reduce(b, ReduceKind::kMean, multiply(b, centred, centred), axes, true);
   const ValueId inverse = unary(b, UnaryKind::kReciprocal, unary(b, UnaryKind::kSqrt, scale(b, variance, 1, epsilon)));
-  return {multiply(b, centred, inverse), mean, inverse};
+  return {normalize(b, x, axes, epsilon), mean, inverse};
 }
 
 ValueId standardise_groups(Builder& b, ValueId x, int64_t groups, double epsilon) {
   const int64_t channels = fixed_size(b, x, 1);
   require(groups > 0 && channels % groups == 0, "{} channels do not divide into {} groups", channels, groups);
-  const ValueId grouped = standardise(b, reshape(b, x, {0, groups, -1}), 2, epsilon).result;
+  const ValueId grouped = normalize(b, reshape(b, x, {0, groups, -1}), {2}, epsilon);
   return b.add(Reshape{}, {grouped, b.add(ShapeOf{}, {x})});
 }
 
@@ -163,12 +177,13 @@ ValueId local_response_norm(Builder& b, ValueId x, int64_t size, double alpha, d
   window.kernel[0] = size;
   window.pads_before[0] = (size - 1) / 2;
   window.pads_after[0] = size / 2;
-  const ValueId mean = b.add(Pool{PoolKind::kAverage, window, true}, {multiply(b, x, x)});
-  return multiply(b, x, power(b, scale(b, mean, alpha, bias), number(b, x, -beta)));
+  const ValueId mean = b.add(Pool{PoolKind::kAverage, window, true}, {single(b, multiply(b, x, x))});
+  return multiply(b, x, power(b, scale(b, cast(b, mean, b.type(x).dtype), alpha, bias), number(b, x, -beta)));
 }
 
 ValueId resize(Builder& b, ValueId x, ValueId sizes, Resize how) {
-  return to_channels_first(b, b.add(std::move(how), {to_channels_last(b, x), join_sizes(b, {sizes})}));
+  const ValueId operand = to_channels_last(b, how.interpolation == Interpolation::kLinear ? single(b, x) : x);
+  return cast(b, to_channels_first(b, b.add(std::move(how), {operand, join_sizes(b, {sizes})})), b.type(x).dtype);
 }
 
 ValueId scaled_sizes(Builder& b, ValueId x, const std::vector<double>& factors) {

@@ -1,5 +1,6 @@
 // Lowerings of a network's layers. Activations are channels-first, [N, C, spatial...], as most frameworks have them;
-// the transposes that this puts around each windowed primitive are cancelled by a pass.
+// the transposes that this puts around each windowed primitive are cancelled by a pass. Convolutions, averages and
+// interpolation are computed in float32, whatever their operands' type.
 #pragma once
 
 #include "graph/builder.h"
@@ -44,13 +45,16 @@ struct BatchNorm {
 
 ValueId batch_norm(Builder& b, ValueId x, const BatchNorm& norm, int64_t axis = 1);
 
+// (x - mean) / sqrt(variance + epsilon) over these axes. Without `center` the mean is zero, as in RMS normalisation.
+ValueId normalize(Builder& b, ValueId x, const Shape& axes, double epsilon, bool center = true);
+
 struct Standardised {
   ValueId result;
   ValueId mean;
   ValueId inverse_deviation;
 };
 
-// (x - mean) / sqrt(variance + epsilon), with the statistics taken over `first_axis` and those after it.
+// The same over `first_axis` and those after it, with the statistics.
 Standardised standardise(Builder& b, ValueId x, int64_t first_axis, double epsilon);
 
 // The same over each group of channels of each image.

@@ -65,6 +65,16 @@ ValueId join_sizes(Builder& b, std::vector<ValueId> parts) {
 
 ValueId reshape(Builder& b, ValueId x, const Shape& sizes) { return b.add(Reshape{}, {x, b.integers(sizes)}); }
 
+ValueId reshape_to(Builder& b, ValueId x, ValueId sizes) {
+  return b.add(Reshape{.copy_zeros = false}, {x, join_sizes(b, {sizes})});
+}
+
+ValueId reshape_like(Builder& b, ValueId x, ValueId like) { return reshape_to(b, x, b.add(ShapeOf{}, {like})); }
+
+ValueId broadcast_like(Builder& b, ValueId x, ValueId like) {
+  return b.add(Broadcast{}, {x, b.add(ShapeOf{}, {like})});
+}
+
 ValueId regroup(Builder& b, ValueId x, const std::vector<Shape>& groups) {
   const Shape& shape = b.shape(x);
   // In an empty tensor a size of 0 means just that, and -1 is ambiguous.
@@ -86,6 +96,17 @@ ValueId regroup(Builder& b, ValueId x, const std::vector<Shape>& groups) {
   }
   return b.add(Reshape{.copy_zeros = !is_empty}, {x, join_sizes(b, std::move(sizes))});
 }
+
+ValueId merge_axes(Builder& b, ValueId x, int64_t first, int64_t end) {
+  if (end == first + 1) return x;
+  std::vector<Shape> groups;
+  for (const int64_t axis : axis_range(0, first)) groups.push_back({axis});
+  groups.push_back(axis_range(first, end));
+  for (const int64_t axis : axis_range(end, rank_of(b, x))) groups.push_back({axis});
+  return regroup(b, x, groups);
+}
+
+ValueId ravel(Builder& b, ValueId x) { return merge_axes(b, x, 0, rank_of(b, x)); }
 
 ValueId flatten(Builder& b, ValueId x, int64_t axis) {
   const int64_t rank = rank_of(b, x);
@@ -129,6 +150,14 @@ ValueId transpose(Builder& b, ValueId x, Shape permutation) {
   return b.add(Transpose{resolve_axis_indices(std::move(permutation), rank_of(b, x))}, {x});
 }
 
+ValueId move_axis(Builder& b, ValueId x, int64_t from, int64_t to) {
+  const int64_t rank = rank_of(b, x);
+  Shape permutation = axis_range(0, rank);
+  std::erase(permutation, resolve_axis_index(from, rank));
+  permutation.insert(permutation.begin() + resolve_axis_index(to, rank), from);
+  return transpose(b, x, permutation);
+}
+
 ValueId to_channels_last(Builder& b, ValueId x) {
   Shape permutation = axis_range(2, rank_of(b, x));
   permutation.insert(permutation.begin(), 0);
@@ -146,6 +175,16 @@ ValueId concat(Builder& b, std::vector<ValueId> parts, int64_t axis) {
   require(!parts.empty(), "it has no inputs");
   const Concat op{resolve_axis_index(axis, rank_of(b, parts[0]))};
   return parts.size() == 1 ? parts[0] : b.add(op, std::move(parts));
+}
+
+ValueId stack(Builder& b, std::vector<ValueId> parts, int64_t axis) {
+  for (ValueId& part : parts) part = unsqueeze(b, part, {axis});
+  return concat(b, std::move(parts), axis);
+}
+
+ValueId reverse(Builder& b, ValueId x, const Shape& axes) {
+  const Shape backwards(axes.size(), -1);
+  return slice(b, x, axes, b.integers(backwards), b.integers(Shape(axes.size(), -kEnd)), backwards);
 }
 
 ValueId gather(Builder& b, ValueId x, const Shape& indices, int64_t axis) {
@@ -222,9 +261,11 @@ ValueId tile(Builder& b, ValueId x, ValueId repeats) {
   return x;
 }
 
-ValueId indices_along(Builder& b, ValueId x, int64_t axis) {
-  return b.add(Range{}, {b.integers({0}), sizes_of(b, x, {axis}), b.integers({1})});
+ValueId count_up_to(Builder& b, ValueId count) {
+  return b.add(Range{}, {b.integers({0}), join_sizes(b, {count}), b.integers({1})});
 }
+
+ValueId indices_along(Builder& b, ValueId x, int64_t axis) { return count_up_to(b, sizes_of(b, x, {axis})); }
 
 ValueId shuffle_channels(Builder& b, ValueId x, int64_t axis, int64_t groups) {
   const int64_t channels = fixed_size(b, x, axis);

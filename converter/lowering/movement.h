@@ -29,8 +29,19 @@ ValueId join_sizes(Builder& b, std::vector<ValueId> parts);
 // A size of 0 keeps x's on that axis, and one size may be -1.
 ValueId reshape(Builder& b, ValueId x, const Shape& sizes);
 
+// `sizes` is an integer list, in which 0 is a size like any other.
+ValueId reshape_to(Builder& b, ValueId x, ValueId sizes);
+ValueId reshape_like(Builder& b, ValueId x, ValueId like);
+ValueId broadcast_like(Builder& b, ValueId x, ValueId like);
+
 // Each axis of the result merges one group of x's axes; an empty group makes an axis of size 1.
 ValueId regroup(Builder& b, ValueId x, const std::vector<Shape>& groups);
+
+// Makes one axis of those from `first` to before `end`.
+ValueId merge_axes(Builder& b, ValueId x, int64_t first, int64_t end);
+
+// To a list.
+ValueId ravel(Builder& b, ValueId x);
 
 // To a matrix whose rows are the axes before `axis`.
 ValueId flatten(Builder& b, ValueId x, int64_t axis);
@@ -45,10 +56,13 @@ ValueId unsqueeze(Builder& b, ValueId x, const Shape& axes);
 ValueId align_at(Builder& b, ValueId x, int64_t axis, int64_t rank);
 
 ValueId transpose(Builder& b, ValueId x, Shape permutation);
+ValueId move_axis(Builder& b, ValueId x, int64_t from, int64_t to);
 ValueId to_channels_last(Builder& b, ValueId x);
 ValueId to_channels_first(Builder& b, ValueId x);
 
 ValueId concat(Builder& b, std::vector<ValueId> parts, int64_t axis);
+ValueId stack(Builder& b, std::vector<ValueId> parts, int64_t axis);
+ValueId reverse(Builder& b, ValueId x, const Shape& axes);
 ValueId gather(Builder& b, ValueId x, const Shape& indices, int64_t axis);
 ValueId slice(Builder& b, ValueId x, int64_t axis, int64_t start, int64_t end);
 
@@ -66,6 +80,9 @@ ValueId pad(Builder& b, ValueId x, const Shape& axes, ValueId pads, Pad how);
 
 // `repeats` is an integer list with an entry for each axis.
 ValueId tile(Builder& b, ValueId x, ValueId repeats);
+
+// 0, 1, ..., count - 1 as an int64 list. `count` is an integer tensor of one element.
+ValueId count_up_to(Builder& b, ValueId count);
 
 // 0, 1, ... for each index of an axis of x, as an int64 list.
 ValueId indices_along(Builder& b, ValueId x, int64_t axis);

@@ -139,7 +139,7 @@ Results reduce_sum_square(Builder& b, Operation& node) {
 }
 
 Results reduce_l2(Builder& b, Operation& node) {
-  return unary(b, UnaryKind::kSqrt, reduce_sum_square(b, node).values[0]);
+  return unary(b, UnaryKind::kSqrt, reduce_sum_square(b, node).values[0].tensor());
 }
 
 Results reduce_log_sum(Builder& b, Operation& node) {

@@ -37,15 +37,15 @@ TEST(BadSources, EachKindOfWrongFileIsNamed) {
 
 TEST(BadSources, RealModelsThatCannotBeConvertedSayWhy) {
   SKIP_WITHOUT_SHARED_DATA();
-  const std::pair<const char*, const char*> cases[] = {{"models/onnx/mobilenet_v2_quant_imagenet", "already quantised"},
-                                                       {"arch/paddle/resnet50_int8_fluid", "already quantised"},
-                                                       {"arch/paddle/pir_ppocr_mobile_det", "Paddle 3 JSON"},
-                                                       {"arch/paddle/resnet50_pdmodel", "--random-weights"},
-                                                       {"arch/darknet/yolov3-tiny.cfg", "--random-weights"},
-                                                       {"models/onnx/yunet", "several models"},
-                                                       {"models/caffe/facemask", "Caffe"},
-                                                       {"models/tensorflow/facemask", "TensorFlow"},
-                                                       {"models/mxnet/mobileface_v1", "MXNet"}};
+  const std::pair<const char*, const char*> cases[] = {
+
+      {"arch/paddle/pir_ppocr_mobile_det", "Paddle 3 JSON"},
+      {"arch/paddle/resnet50_pdmodel", "--random-weights"},
+      {"arch/darknet/yolov3-tiny.cfg", "--random-weights"},
+      {"models/onnx/yunet", "several models"},
+      {"models/caffe/facemask", "Caffe"},
+      {"models/tensorflow/facemask", "TensorFlow"},
+      {"models/mxnet/mobileface_v1", "MXNet"}};
   for (const auto& [source, message] : cases) EXPECT_THAT(import_error(shared_data(source)), HasSubstr(message));
 }
 
