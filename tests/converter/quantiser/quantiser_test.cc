@@ -191,15 +191,14 @@ TEST_F(Quantiser, SpendsNoStepsOnWhatAnActivationIgnores) {
   EXPECT_NEAR(dequantize(-128, q.scale(), q.zero_point()), -3, 1);
 }
 
-TEST_F(Quantiser, SplitsALeakyReluWhoseNegativeSideMatters) {
-  // The answer is the small difference of two mostly negative channels. The wide layers leave time for the repair.
-  const ValueId sums = conv(input, 4, [&](int64_t o, int64_t) { return o < 2 ? 1 + 0.4 * any() : any(); });
-  const ValueId shifted = binary(BinaryKind::kAdd, sums, b.constant(Tensor::of<float>({4}, {-3, -3, 0, 0})));
-  const ValueId wide = conv(unary(UnaryKind::kLeakyRelu, shifted), 64,
-                            [](int64_t, int64_t i) { return std::array{10.0, -10.0, 0.01, 0.01}[i]; });
-  finish(conv(conv(wide, 64), 2));
+TEST_F(Quantiser, SplitsALeakyReluWhoseNegativeSideTakesMostSteps) {
+  // The sums reach far below zero and a little above, where the answer lies. The wide layers leave time for the repair.
+  const ValueId sums = conv(relu(input), 4, [](int64_t o, int64_t i) { return o == i ? -127 : 1; });
+  const ValueId leaky = b.add(Unary{UnaryKind::kLeakyRelu, 0.01F}, {sums});
+  const ValueId wide = relu(conv(leaky, 64, [](int64_t o, int64_t i) { return o % 4 == i ? 1 : 0; }));
+  finish(conv(conv(wide, 64, [&](int64_t, int64_t) { return any(); }), 2));
   EXPECT_THAT(layers(), testing::AllOf(testing::Contains("Binary*"), testing::Not(testing::Contains("Table*"))));
-  EXPECT_GT(quantised.report.outputs.at(0).signal_to_noise_db, 18);
+  EXPECT_GT(decibels(actual, expected), 25);
 }
 
 TEST_F(Quantiser, AddsNoWorkToAModelThatIsAlreadyAccurate) {
