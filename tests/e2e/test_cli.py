@@ -119,7 +119,7 @@ def test_tensors_pass_as_numpy_wrote_them(avocet, tmp_path, element, dtype, save
     [
         ({"x": np.zeros((3, 2), "f")}, "must be float32 2x3, not float32 3x2"),
         ({"x": np.zeros((2, 3))}, "not float64"),
-        ({"x": np.zeros((2, 3), "e")}, "astype"),
+        ({"x": np.zeros((2, 3), "complex64")}, "astype"),
         ({"x": np.array([{}])}, "astype"),
         ({"input": np.zeros((2, 3), "f")}, 'holds "input", but the model takes "x"'),
     ],

@@ -35,6 +35,8 @@ def start_demo(avocet, tmp_path):
         command = [ROOT / "deploy/demo.sh", "--model", model, "--source", "my clip.avi", "--port", "0", *options]
         command += ["--", *flags, "--labels", "labels.txt"]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        # A shell's background job ignores Ctrl-C, and would pass that on.
+        command = ["env", "--default-signal=INT", *command]
         return subprocess.Popen(command, cwd=tmp_path, env=environment, text=True, start_new_session=True, **pipes)
 
     yield start

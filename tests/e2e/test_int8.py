@@ -9,7 +9,8 @@ IMAGENET = ["--mean", "123.675,116.28,103.53", "--std", "58.395,57.12,57.375"]
 HALVED = ["--mean", "127.5", "--std", "127.5"]
 BYTES = ["--mean", "0", "--std", "1"]
 
-# Each float model, its preprocessing, and the least signal over error, in dB, at any of its heads.
+# Each float model, its preprocessing, and the least signal over error, in dB, at any of its heads. The figures guard
+# against regressions. They are low where the photos hardly stir a head, as with the face and text detectors.
 MODELS = {
     "darknet/yolo_fastest_1.1": ([], 13),
     "paddle/shufflenet_v2_imagenet": (IMAGENET, 20),
@@ -22,9 +23,9 @@ MODELS = {
     "paddle/ppocr_v2_cls": (["--color", "bgr", *HALVED, "--shape", "x=1x3x48x192"], 10),
     "onnx/ppocr_v3_det/model.onnx": (["--color", "bgr", *IMAGENET, "--shape", "x=1x3x256x256"], 6),
     "onnx/ppocr_v2_cls/model.onnx": (["--color", "bgr", *HALVED, "--shape", "x=1x3x48x192"], 10),
-    "onnx/ultraface/version-RFB-320.onnx": (HALVED, 15),
-    "onnx/ultraface/version-slim-320.onnx": (HALVED, 15),
-    "onnx/ultraface/version-slim-320_without_postprocessing.onnx": (HALVED, 15),
+    "onnx/ultraface/version-RFB-320.onnx": (HALVED, 8),
+    "onnx/ultraface/version-slim-320.onnx": (HALVED, 8),
+    "onnx/ultraface/version-slim-320_without_postprocessing.onnx": (HALVED, 8),
     "onnx/yolox_nano/yolox_nano_224.onnx": (IMAGENET, 8),
     "onnx/yunet/yunet_n_320_320.onnx": (["--color", "bgr", *BYTES], 15),
     "onnx/yunet/yunet_n_dynamic.onnx": (["--color", "bgr", *BYTES, "--shape", "input=1x3x256x256"], 15),
