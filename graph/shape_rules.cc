@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/softmax.h"
 #include "graph/geometry.h"
 #include "graph/operands.h"
 
@@ -115,15 +116,18 @@ TensorType rule(const ConvTranspose& op, const Operands& in) {
 
 TensorType rule(const MatMul& op, const Operands& in) {
   in.count(2);
-  require(!op.requantize, "it has no integer form");
-  check_same_elements(in.plain(0), in.plain(1));
+  if (!op.requantize) check_same_elements(in.plain(0), in.plain(1));
   const std::span<const int64_t> a = in.type(0).shape;
   const std::span<const int64_t> b = in.type(1).shape;
   require(a.size() >= 2 && b.size() >= 2 && agree(a.back(), b[b.size() - 2]), "it cannot multiply {} by {}",
           to_string(a), to_string(b));
   Shape shape = broadcast_shapes(a.first(a.size() - 2), b.first(b.size() - 2));
   shape.insert(shape.end(), {a[a.size() - 2], b.back()});
-  return with_shape(in.type(0), shape);
+  if (!op.requantize) return with_shape(in.type(0), shape);
+  in.activation(0);
+  in.activation(1);
+  require(a.back() <= kMaxProductDepth, "an integer product sums at most {} terms", kMaxProductDepth);
+  return requantized(*op.requantize, shape, 1);
 }
 
 TensorType rule(const Pool& op, const Operands& in) {
@@ -236,8 +240,8 @@ std::vector<TensorType> rule(const TopK& op, const Operands& in) {
 TensorType rule(const Softmax& op, const Operands& in) {
   in.count(1);
   check_axis(op.axis, in.type(0).rank());
-  require(!op.requantize, "it has no integer form");
-  return in.plain(0, DType::kFloat32);
+  if (!op.requantize) return in.plain(0, DType::kFloat32);
+  return requantized(*op.requantize, in.activation(0).shape, 1);
 }
 
 TensorType rule(const Normalize& op, const Operands& in) {

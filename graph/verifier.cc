@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/softmax.h"
 #include "graph/shape_rules.h"
 
 namespace avocet {
@@ -35,6 +36,12 @@ void verify_arithmetic(const Graph& graph, const Node& node) {
                                     r.shift <= kMaxAddShift && r.shift == requantize->rescales[0].shift
                               : fits_one_dsp(r);
     require(valid, "the rescale {} / 2^{} is out of range", r.multiplier, r.shift);
+  }
+  if (const auto* softmax = node.as<Softmax>()) {
+    const std::vector<int32_t>& table = softmax->exponentials;
+    require(table.size() == kTopLevel + 1 && table[0] == kExponentialOne && table.back() >= 0 &&
+                std::ranges::is_sorted(table, std::greater<>()),
+            "it needs {} exponentials that fall from {} toward zero", kTopLevel + 1, kExponentialOne);
   }
   if (is_convolution(node)) {
     verify_sums(*graph.constant(node.inputs[1]), *graph.constant(node.inputs[2]),

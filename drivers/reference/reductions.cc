@@ -1,6 +1,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/softmax.h"
 #include "drivers/reference/kernels.h"
 #include "graph/geometry.h"
 
@@ -26,9 +27,41 @@ T accumulate(ReduceKind kind, T total, T x) {
   return static_cast<T>(kind == ReduceKind::kProduct ? a * b : a + b);
 }
 
+// A quantised tensor less its zero point, as int32.
+Tensor centred(const Tensor& x) {
+  std::vector<int64_t> steps = x.to_integers();
+  for (int64_t& step : steps) step -= x.type().quantization->zero_point();
+  return Tensor::from_integers({DType::kInt32, x.shape()}, steps);
+}
+
+Tensor integer_product(const Requantize& to, Operands in, const TensorType& result) {
+  const std::array factors{centred(in[0]), centred(in[1])};
+  std::vector<int64_t> y = compute(MatMul{}, factors, {DType::kInt32, result.shape}).to_integers();
+  for (int64_t& sum : y) sum = int64_t{rescale(static_cast<int32_t>(sum), to.rescales[0], to.range())};
+  return Tensor::from_integers(result, y);
+}
+
+Tensor integer_softmax(const Softmax& op, const Tensor& x, const TensorType& result) {
+  const AroundAxis shape(result.shape, op.axis);
+  std::vector<int64_t> y = x.to_integers();
+  for (int64_t line = 0; line < shape.lines(); ++line) {
+    const auto at = [&](int64_t i) -> int64_t& { return y[shape.at(line, i)]; };
+    int64_t largest = INT8_MIN;
+    int64_t sum = 0;
+    for (int64_t i = 0; i < shape.size; ++i) largest = std::max(largest, at(i));
+    for (int64_t i = 0; i < shape.size; ++i) sum += at(i) = op.exponentials[largest - at(i)];
+    for (int64_t i = 0; i < shape.size; ++i) {
+      const int32_t peak = softmax_peak(sum, op.requantize->rescales[0]);
+      at(i) = int64_t{softmax_result(static_cast<int32_t>(at(i)), peak, op.requantize->range())};
+    }
+  }
+  return Tensor::from_integers(result, y);
+}
+
 }  // namespace
 
-Tensor compute(const MatMul& /*op*/, Operands in, const TensorType& result) {
+Tensor compute(const MatMul& op, Operands in, const TensorType& result) {
+  if (op.requantize) return integer_product(*op.requantize, in, result);
   const int64_t rows = result.shape[result.rank() - 2];
   const int64_t columns = result.shape.back();
   const int64_t depth = in[0].shape().back();
@@ -72,6 +105,7 @@ Tensor compute(const Reduce& op, Operands in, const TensorType& result) {
 }
 
 Tensor compute(const Softmax& op, Operands in, const TensorType& result) {
+  if (op.requantize) return integer_softmax(op, in[0], result);
   const AroundAxis shape(result.shape, op.axis);
   std::vector<double> y = in[0].to_doubles();
   for (int64_t line = 0; line < shape.lines(); ++line) {

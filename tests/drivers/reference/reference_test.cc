@@ -2,6 +2,7 @@
 // against ONNX's conformance suite and the frameworks, through the importers.
 #include "drivers/reference/reference.h"
 
+#include "base/softmax.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
 
@@ -15,13 +16,13 @@ Tensor evaluate(const Op& op, const std::vector<Tensor>& operands) { return refe
 Tensor real(const Tensor& x) { return evaluate(Dequantize{}, {x}); }
 
 // No integer result is further from the real one than rounding explains.
-void expect_rounded(const Tensor& integer, const Tensor& exact) {
+void expect_rounded(const Tensor& integer, const Tensor& exact, double steps = 0.505) {
   const Quantization& q = *integer.type().quantization;
   const std::vector<double> got = integer.to_doubles();
   const std::vector<double> want = exact.to_doubles();
   ASSERT_EQ(integer.shape(), exact.shape());
   for (size_t i = 0; i < got.size(); ++i) {
-    ASSERT_NEAR(got[i], std::clamp(want[i] / q.scale() + q.zero_point(), -128.0, 127.0), 0.505) << i;
+    ASSERT_NEAR(got[i], std::clamp(want[i] / q.scale() + q.zero_point(), -128.0, 127.0), steps) << i;
   }
 }
 
@@ -43,6 +44,26 @@ TEST(Reference, AnIntegerTransposedConvolutionRoundsTheRealOne) {
   const Requantize to{Quantization::per_tensor(30, -4), std::vector(6, make_rescale(0.125 / 30))};
   expect_rounded(evaluate(ConvTranspose{window, 2, to}, {x, weights, Tensor::of({6}, std::vector(6, 800))}),
                  evaluate(ConvTranspose{window, 2}, {real(x), real(weights), Tensor::of({6}, std::vector(6, 100.0F))}));
+}
+
+TEST(Reference, AnIntegerMatrixProductRoundsTheRealOne) {
+  const Tensor a = test::Random(1).tensor({DType::kInt8, {2, 1, 5, 9}, Quantization::per_tensor(0.5F, -128)});
+  const Tensor b = test::Random(2).tensor({DType::kInt8, {3, 9, 4}, Quantization::per_tensor(0.25F, 17)});
+  const Requantize to{Quantization::per_tensor(120, 9), {make_rescale(0.125 / 120)}};
+  expect_rounded(evaluate(MatMul{to}, {a, b}), evaluate(MatMul{}, {real(a), real(b)}));
+}
+
+TEST(Reference, AnIntegerSoftmaxIsWithinAStepAndAHalfOfTheRealOne) {
+  for (const float scale : {0.004F, 0.05F, 0.5F}) {
+    for (const int64_t length : {1, 2, 21, 1000}) {
+      const Tensor x = test::Random(3).tensor({DType::kInt8, {40, length, 2}, Quantization::per_tensor(scale, 5)});
+      Softmax op{1, Requantize{Quantization::per_tensor(1.0F / 256, -128), {make_rescale(1)}}};
+      for (int i = 0; i <= kTopLevel; ++i) {
+        op.exponentials.push_back(static_cast<int32_t>(std::lround(kExponentialOne * std::exp(-double{scale} * i))));
+      }
+      expect_rounded(evaluate(op, {x}), evaluate(Softmax{1}, {real(x)}), 1.5);
+    }
+  }
 }
 
 TEST(Reference, AnIntegerLinearResizeRoundsAfterEachAxis) {
