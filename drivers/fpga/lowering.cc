@@ -2,7 +2,11 @@
 
 #include <functional>
 #include <set>
+#include <utility>
 
+#include "drivers/fpga/comparisons.h"
+#include "drivers/fpga/product.h"
+#include "drivers/fpga/rearrangement.h"
 #include "drivers/fpga/resampling.h"
 
 namespace avocet::fpga {
@@ -25,13 +29,14 @@ bool covers_all(const Axis& axis) {
   return axis.output == 1 && axis.kernel == axis.input && axis.dilation == 1 && axis.pad_before == 0;
 }
 
-// a * weight + b * second_weight + bias, with nothing lost.
-Layer exact_add(const Source& a, const Source& b, int64_t weight, int64_t second_weight, int64_t bias) {
-  return {.kind = Kind::kAdd,
-          .sources = {a, b},
-          .uniform = {.bias = bias, .multiplier = 1 << kMinShift, .shift = kMinShift},
-          .weight = weight,
-          .second_weight = second_weight};
+// The permutation that moves one axis to another place, and leaves the others in their order.
+Shape moving_axis(int64_t rank, int64_t from, int64_t to) {
+  Shape order;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (axis != from) order.push_back(axis);
+  }
+  order.insert(order.begin() + to, from);
+  return order;
 }
 
 class Lowering {
@@ -162,23 +167,34 @@ class Lowering {
     }
   }
 
-  // An operand of a Binary, repeated over the rows, columns and channels that it lacks.
+  // An operand, repeated over the rows, columns and channels of the result that it lacks.
   Source broadcast(ValueId value) {
     const Shape& full = shape(result());
     Shape padded = shape(value);
     padded.insert(padded.begin(), full.size() - padded.size(), 1);
-    require(rows_repeat(padded, full), "it repeats {} across the batch of {}, which the FPGA cannot",
-            to_string(shape(value)), to_string(full));
+    View view;
+    if (rows_repeat(padded, full)) {
+      builder_.run_of(value);
+      view = builder_.reshaped(builder_.view(value), plane_of(padded));
+    } else {
+      // No window repeats a whole image, so those are written out.
+      const Shape strides = broadcast_strides(padded, padded.size());
+      std::copy_n(full.begin(), spatial_axes(full).first + 1, padded.begin());
+      const auto offsets = [&](size_t axis, int64_t i) { return i * strides[axis]; };
+      view = add_rearrangement(builder_, builder_.dense(value), padded, offsets, plane_of(padded));
+    }
     const Plane from = plane_of(padded);
     const Plane to = plane_of(full);
-    builder_.run_of(value);
-    Source source = builder_.pointwise(builder_.reshaped(builder_.view(value), from));
-    if (from.channels != to.channels) {
-      source = builder_.pointwise(builder_.select({source.plane, std::vector(to.channels, source.channels.begin)}));
-    }
+    if (from.channels != to.channels) view = builder_.select({view.plane, std::vector(to.channels, view.channels[0])});
+    Source source = builder_.pointwise(view);
     source.y = Axis::repeating(from.rows, to.rows);
     source.x = Axis::repeating(from.width, to.width);
     return source;
+  }
+
+  void lower(const Broadcast& /*op*/) {
+    input();
+    add_result([&] { return Layer{.sources = {broadcast(operand(0))}}; });
   }
 
   // The sources of a Binary. Only the second may repeat, so they are swapped if the first operand does.
@@ -187,7 +203,9 @@ class Lowering {
     std::array sources{broadcast(operand(0)), broadcast(operand(1))};
     const bool swapped = repeats(sources[0]);
     if (swapped) std::swap(sources[0], sources[1]);
-    require(!repeats(sources[0]), "it broadcasts both operands over the image, and the FPGA only one");
+    if (repeats(sources[0])) {
+      sources[0] = builder_.pointwise(builder_.add_layer({.sources = {sources[0]}}, builder_.plane_for(result())));
+    }
     return {sources, swapped};
   }
 
@@ -213,11 +231,9 @@ class Lowering {
     return layer;
   }
 
-  // max(a, b) = a + relu(b - a), and min(a, b) = a - relu(a - b). Less 128, that ReLU is just what saturation does.
   Layer extremum(int64_t sign) {
     const auto [a, b] = binary_sources().first;
-    const View excess = builder_.add_layer(exact_add(a, b, -sign, sign, INT8_MIN), builder_.plane_for(result()));
-    return exact_add(a, builder_.pointwise(excess), 1, sign, -sign * INT8_MIN);
+    return add_extremum(builder_, a, b, sign, builder_.plane_for(result()));
   }
 
   void lower(const Binary& op) {
@@ -239,10 +255,54 @@ class Lowering {
     alone_in_plane_.insert(result());
   }
 
+  void lower(const MatMul& op) {
+    builder_.plane_for(result());
+    require(op.requantize.has_value(), "the FPGA only does arithmetic on quantised tensors");
+    const auto factor = [&](ValueId value) { return Factor{builder_.dense(value), shape(value), zero_point(value)}; };
+    const Factor a = factor(operand(0));
+    builder_.bind(result(), add_product(builder_, a, factor(operand(1)), *op.requantize, shape(result())));
+  }
+
+  // The operand with an axis as its channels, and the other axes in their order.
+  View along_channels(int64_t axis) {
+    const int64_t rank = graph_.type(operand(0)).rank();
+    const size_t plane = builder_.dense(operand(0));
+    return builder_.adjacent(add_transposition(builder_, plane, shape(operand(0)), moving_axis(rank, axis, rank - 1)));
+  }
+
+  void lower(const Softmax& op) {
+    const View x = along_channels(op.axis);
+    const View y = builder_.add_layer(add_softmax(builder_, x, op), builder_.plane_for(x));
+    Shape moved = shape(result());
+    std::rotate(moved.begin() + op.axis, moved.begin() + op.axis + 1, moved.end());
+    const int64_t rank = std::ssize(moved);
+    builder_.bind(result(), add_transposition(builder_, y.plane, moved, moving_axis(rank, rank - 1, op.axis)));
+  }
+
+  void lower(const ArgReduce& op) { builder_.bind(result(), add_arg_reduction(builder_, along_channels(op.axis), op)); }
+
+  // Each operand is a range of every row, where a row is all that lies within the axis.
+  View join_in_memory(int64_t axis) {
+    const int64_t rows = element_count(std::span(shape(result())).first(axis));
+    const int64_t row_bytes = element_count(shape(result())) / rows;
+    std::vector<size_t> planes;
+    std::vector<Box> boxes;
+    int64_t first = 0;
+    for (const ValueId part : node_->inputs) {
+      const int64_t bytes = element_count(shape(part)) / rows;
+      boxes.push_back({.source = planes.size(), .to = first, .strides = {{rows, bytes, row_bytes}, {bytes, 1, 1}}});
+      planes.push_back(builder_.dense(part));
+      first += bytes;
+    }
+    return add_boxes(builder_, planes, std::move(boxes), builder_.plane_for(result()));
+  }
+
   void lower(const Concat& op) {
     builder_.plane_for(result());
-    require(op.axis == graph_.type(result()).rank() - 1, "it joins along axis {}, and the FPGA only along the channels",
-            op.axis);
+    if (op.axis != graph_.type(result()).rank() - 1) {
+      builder_.bind(result(), join_in_memory(op.axis));
+      return;
+    }
     const auto make = [&] {
       Layer layer;
       for (const ValueId part : node_->inputs) layer.sources.push_back(builder_.run_of(part));
@@ -251,17 +311,31 @@ class Lowering {
     add_result(make, node_->inputs.size());
   }
 
+  // Index i of each axis of `sizes` takes the operand's index(axis, i) on that axis, or `fill` if that is -1.
+  void pick(const Shape& sizes, const std::function<int64_t(size_t, int64_t)>& index, int64_t fill = 0) {
+    const Plane plane = builder_.plane_for(result());
+    const Shape strides = row_major_strides(shape(operand(0)));
+    const auto offsets = [&](size_t axis, int64_t i) { return index(axis, i) * strides[axis]; };
+    builder_.bind(result(), add_rearrangement(builder_, builder_.dense(operand(0)), sizes, offsets, plane, fill));
+  }
+
   // The result is the operand's channels at `indices`, and `fill` where an index is -1, through a window of one tap.
   // `along` gives that window for each axis before the channels.
   void move(const std::vector<int64_t>& indices, const std::function<Axis(int64_t)>& along, int64_t fill = 0) {
     builder_.plane_for(result());
     const auto [y, x] = spatial_axes(shape(operand(0)));
-    for (int64_t axis = 0; axis < y; ++axis) {
-      require(along(axis).is_identity(), "it changes the batch, which the FPGA cannot");
+    // A window leaves the batch alone, and goes forwards.
+    const size_t last = shape(result()).size() - 1;
+    for (int64_t axis = 0; axis <= std::max(y, x); ++axis) {
+      if (axis < y ? along(axis).is_identity() : along(axis).stride > 0) continue;
+      const auto index = [&](size_t at, int64_t i) {
+        return at == last ? indices[i] : index_read(along(static_cast<int64_t>(at)), i);
+      };
+      pick(shape(result()), index, fill);
+      return;
     }
     const Axis rows = y >= 0 ? along(y) : Axis{};
     const Axis columns = x >= 0 ? along(x) : Axis{};
-    require(rows.stride > 0 && columns.stride > 0, "it reverses an image, which the FPGA cannot");
     const auto picked = [&] {
       View view{.plane = input().plane};
       for (const int64_t index : indices) view.channels.push_back(index >= 0 ? input().channels[index] : -1);
@@ -282,20 +356,18 @@ class Lowering {
     });
   }
 
-  // The channels that a window of one tap reads.
-  static std::vector<int64_t> channels_of(const Axis& axis) {
-    std::vector<int64_t> indices;
-    indices.reserve(axis.output);
-    for (int64_t i = 0; i < axis.output; ++i) {
-      indices.push_back(axis.start(i) >= 0 && axis.start(i) < axis.input ? axis.start(i) : -1);
-    }
-    return indices;
+  // What an output of a window of one tap reads, or -1 for padding.
+  static int64_t index_read(const Axis& axis, int64_t i) {
+    return axis.start(i) >= 0 && axis.start(i) < axis.input ? axis.start(i) : -1;
   }
 
   void move(const std::function<Axis(int64_t)>& along, int64_t fill = 0) {
     builder_.plane_for(result());
     const int64_t rank = graph_.type(result()).rank();
-    move(channels_of(rank > 0 ? along(rank - 1) : Axis{}), along, fill);
+    const Axis channels = rank > 0 ? along(rank - 1) : Axis{};
+    std::vector<int64_t> indices(channels.output);
+    for (int64_t i = 0; i < channels.output; ++i) indices[i] = index_read(channels, i);
+    move(indices, along, fill);
   }
 
   void lower(const Slice& op) {
@@ -309,9 +381,13 @@ class Lowering {
 
   void lower(const Pad& op) {
     input();
-    require(op.mode == PadMode::kConstant && op.value >= INT8_MIN && op.value <= INT8_MAX,
-            "the FPGA only pads with a constant");
     const std::vector<int64_t> pads = constant(1, "pads").to_integers();
+    if (op.mode != PadMode::kConstant) {
+      pick(shape(result()),
+           [&](size_t axis, int64_t i) { return pad_source(op.mode, shape(operand(0))[axis], pads[axis], i); });
+      return;
+    }
+    require(op.value >= INT8_MIN && op.value <= INT8_MAX, "it pads with {}, which is no int8", op.value);
     const auto along = [&](int64_t axis) {
       return Axis{{.input = shape(operand(0))[axis], .output = shape(result())[axis], .pad_before = pads[axis]}};
     };
@@ -347,22 +423,25 @@ class Lowering {
   }
 
   void lower(const Transpose& op) {
-    const Plane plane = builder_.plane_for(result());
-    builder_.dense(operand(0));
-    builder_.bind(result(), add_transposition(builder_, input(), shape(operand(0)), op.permutation, plane));
+    builder_.plane_for(result());
+    builder_.bind(result(), add_transposition(builder_, builder_.dense(operand(0)), shape(operand(0)), op.permutation));
   }
 
   void lower(const Gather& op) {
-    const int64_t channels = std::ssize(input().channels);
+    input();
     const Tensor& given = constant(1, "indices");
-    require(op.axis == graph_.type(operand(0)).rank() - 1 && given.shape().size() == 1,
-            "the FPGA only gathers a list of channels");
+    Shape sizes = shape(operand(0));
+    const int64_t size = std::exchange(sizes[op.axis], given.size());
     std::vector<int64_t> indices = given.to_integers();
     for (int64_t& index : indices) {
-      require(index >= -channels && index < channels, "its index {} is out of range", index);
-      if (index < 0) index += channels;
+      require(index >= -size && index < size, "its index {} is out of range", index);
+      if (index < 0) index += size;
     }
-    move(indices, [&](int64_t axis) { return Axis::identity(shape(result())[axis]); });
+    if (op.axis == std::ssize(sizes) - 1 && given.shape().size() == 1) {
+      move(indices, [&](int64_t axis) { return Axis::identity(sizes[axis]); });
+    } else {
+      pick(sizes, [&](size_t axis, int64_t i) { return std::cmp_equal(axis, op.axis) ? indices[i] : i; });
+    }
   }
 
   void lower(const Reshape& /*op*/) {

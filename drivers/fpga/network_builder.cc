@@ -70,6 +70,11 @@ Plane NetworkBuilder::plane_for(ValueId value) const {
   return plane;
 }
 
+Plane NetworkBuilder::plane_for(const View& view) const {
+  const Plane& source = network_.planes[view.plane];
+  return {.rows = source.rows, .width = source.width, .channels = std::ssize(view.channels)};
+}
+
 size_t NetworkBuilder::add_plane(Plane plane) {
   if (plane.storage == kNone) plane.storage = network_.planes.size();
   network_.planes.push_back(plane);
@@ -116,8 +121,7 @@ size_t NetworkBuilder::dense(ValueId value) {
 
 // Scattered channels go through the array, as a convolution whose outputs each have one weight of 1.
 View NetworkBuilder::select(const View& from, int64_t fill) {
-  const Plane& source = network_.planes[from.plane];
-  const Plane result{.rows = source.rows, .width = source.width, .channels = std::ssize(from.channels)};
+  const Plane result = plane_for(from);
   if (from.is_run()) return add_layer({.sources = {pointwise(from)}}, result);
   Layer layer{.kind = Kind::kConvolution, .groups = result.channels};
   std::vector<int8_t> weights;

@@ -41,8 +41,11 @@ class NetworkBuilder {
   // The node that is charged with the layers from now on.
   void set_node(size_t node) { node_ = node; }
 
-  // The value's dimensions.
+  const isa::Profile& profile() const { return *network_.profile; }
+
+  // The dimensions of a value, and of a view.
   Plane plane_for(ValueId value) const;
+  Plane plane_for(const View& view) const;
 
   // A value that has not been bound is a constant or an input.
   const View& view(ValueId value);

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "drivers/fpga/rearrangement.h"
+
 namespace avocet::fpga {
 namespace {
 
@@ -9,6 +11,8 @@ constexpr int64_t kMaxPeriod = 64;                // of the patterns that are lo
 constexpr int64_t kMaxSampledRuns = 1 << 17;      // over all rows of a layer
 constexpr int64_t kMaxPhaseWeights = 1 << 28;     // bytes
 constexpr int64_t kMaxTransposedChannels = 1024;  // whose selection takes their square in weights
+constexpr int64_t kWovenRows = 8;
+constexpr int64_t kMaxWovenSide = 1 << 20;
 
 int64_t floor_div(int64_t value, int64_t divisor) { return (value - modulo(value, divisor)) / divisor; }
 
@@ -133,8 +137,7 @@ struct Transposition {
 Transposition shuffle_last_axes(NetworkBuilder& builder, View& view, const Transposition& all) {
   const int64_t first = all.order.back();
   const int64_t channels = element_count(std::span(all.sizes).subspan(first));
-  require(channels <= kMaxTransposedChannels, "it moves the channels, which the FPGA only does within {} bytes",
-          kMaxTransposedChannels);
+  if (channels > kMaxTransposedChannels) throw TooLarge("it shuffles too many channels");
   const Shape strides = row_major_strides(all.sizes);
   Shape sizes(all.sizes.begin(), all.sizes.begin() + first);
   Shape order;
@@ -162,7 +165,7 @@ Transposition shuffle_last_axes(NetworkBuilder& builder, View& view, const Trans
 
 // [outer, a, b, inner] to [outer, b, a, inner]. The smaller of a and b decides the number of copies.
 View swap_axes(NetworkBuilder& builder, const View& view, int64_t outer, int64_t a, int64_t b, int64_t inner) {
-  require(std::min(a, b) <= kMaxPeriod, "it swaps two axes that are both longer than {}", kMaxPeriod);
+  if (std::min(a, b) > kMaxPeriod) throw TooLarge("it swaps two long axes");
   Layer layer;
   if (a <= b) {
     Source source = builder.pointwise(builder.adjacent(builder.reshaped(view, {outer * a, b, inner})));
@@ -180,6 +183,59 @@ View swap_axes(NetworkBuilder& builder, const View& view, int64_t outer, int64_t
   source.y = sampled_axis(1, std::move(samples));
   layer.sources = {source};
   return builder.add_layer(std::move(layer), {outer * b, a, inner});
+}
+
+// With layers that can share a stage with their neighbours. Throws TooLarge if there are none for this permutation.
+View transpose_on_chip(NetworkBuilder& builder, View from, Transposition left) {
+  if (!left.is_identity() && left.order.back() + 1 != std::ssize(left.order)) {
+    left = shuffle_last_axes(builder, from, left);
+  }
+  if (left.is_identity()) return from;
+  if (left.order == Shape{1, 0, 2}) {
+    left.sizes.insert(left.sizes.begin(), 1);
+  } else if (left.order != Shape{0, 2, 1, 3}) {
+    throw TooLarge("it does more than swap two neighbouring axes");
+  }
+  return swap_axes(builder, from, left.sizes[0], left.sizes[1], left.sizes[2], left.sizes[3]);
+}
+
+// [outer, rows, width] to [outer, rows / kWovenRows, width, kWovenRows], as a convolution. The last rows may be short.
+size_t weave_rows(NetworkBuilder& builder, size_t plane, int64_t outer, int64_t rows, int64_t width) {
+  const View image = builder.reshaped(builder.whole(plane), {outer * rows, width, 1});
+  const Axis y{{.input = rows, .output = ceil_div(rows, kWovenRows), .kernel = kWovenRows, .stride = kWovenRows}};
+  std::vector<int8_t> weights(kWovenRows * kWovenRows);
+  for (int64_t row = 0; row < kWovenRows; ++row) weights[row * kWovenRows + row] = 1;
+  Layer layer{.kind = Kind::kConvolution,
+              .sources = {builder.pointwise(image).through(y, Axis::identity(width))},
+              .weights = Tensor::of({kWovenRows, kWovenRows}, weights),
+              .channel_map = image.channels};
+  layer.channels.assign(kWovenRows, layer.uniform);
+  return builder.add_layer(std::move(layer), {outer * y.output, width, kWovenRows}).plane;
+}
+
+// A rearrangement moves only one run of bytes a cycle. So where no neighbours stay together, the array first makes runs
+// of the result's last axis. That pays if it can fold several pixels into one.
+View transpose_in_memory(NetworkBuilder& builder, size_t plane, const Transposition& all, Plane result) {
+  const int64_t last = all.order.back();
+  const Shape strides = row_major_strides(all.sizes);
+  const int64_t rows = all.sizes[last];
+  const int64_t width = strides[last];
+  const int64_t outer = result.bytes() / (rows * width);
+  const bool weaves = width % 2 == 0 && rows >= kWovenRows && std::max(outer * rows, width) <= kMaxWovenSide;
+  const int64_t run = weaves ? kWovenRows : 1;
+  if (weaves) plane = weave_rows(builder, plane, outer, rows, width);
+
+  Box others;
+  for (int64_t place = std::ssize(all.order) - 2, step = rows; place >= 0; --place) {
+    const int64_t axis = all.order[place];
+    const int64_t from = axis > last ? strides[axis] * run : strides[axis] / rows * round_up(rows, run);
+    others.strides.push_back({all.sizes[axis], from, step});
+    step *= all.sizes[axis];
+  }
+  std::vector<Box> runs{{.strides = {{rows / run, width * run, run}, {run, 1, 1}}}};
+  if (const int64_t rest = rows % run; rest > 0)
+    runs.push_back({0, (rows - rest) * width, rows - rest, {{rest, 1, 1}}});
+  return add_boxes(builder, {&plane, 1}, nest({&others, 1}, runs), result);
 }
 
 }  // namespace
@@ -234,17 +290,14 @@ Layer add_transposed_convolution(NetworkBuilder& builder, Layer taps, const Wind
   return {.sources = {source.through(rows.dealing(x.stride * outputs), columns.dealing(outputs))}};
 }
 
-View add_transposition(NetworkBuilder& builder, View from, const Shape& shape, const Shape& permutation, Plane result) {
-  Transposition left(shape, permutation);
-  if (!left.is_identity() && left.order.back() + 1 != std::ssize(left.order))
-    left = shuffle_last_axes(builder, from, left);
-  if (left.order == Shape{1, 0, 2}) left.sizes.insert(left.sizes.begin(), 1);
-  if (!left.is_identity()) {
-    require(left.order == Shape{1, 0, 2} || left.order == Shape{0, 2, 1, 3},
-            "the FPGA only swaps two neighbouring axes");
-    from = swap_axes(builder, from, left.sizes[0], left.sizes[1], left.sizes[2], left.sizes[3]);
+View add_transposition(NetworkBuilder& builder, size_t plane, const Shape& shape, const Shape& permutation) {
+  Shape sizes;
+  for (const int64_t axis : permutation) sizes.push_back(shape[axis]);
+  try {
+    return builder.reshaped(transpose_on_chip(builder, builder.whole(plane), {shape, permutation}), plane_of(sizes));
+  } catch (const TooLarge&) {
+    return transpose_in_memory(builder, plane, {shape, permutation}, plane_of(sizes));
   }
-  return builder.reshaped(from, result);
 }
 
 }  // namespace avocet::fpga

@@ -22,7 +22,7 @@ Layer blend_layer(const Source& source);
 // source without a window, as for a Conv.
 Layer add_transposed_convolution(NetworkBuilder& builder, Layer taps, const WindowAxis& y, const WindowAxis& x);
 
-// Adds the layers of a Transpose, and returns its result, whose dimensions are `result`.
-View add_transposition(NetworkBuilder& builder, View from, const Shape& shape, const Shape& permutation, Plane result);
+// Adds the layers that transpose a plane of `shape`, and returns their result.
+View add_transposition(NetworkBuilder& builder, size_t plane, const Shape& shape, const Shape& permutation);
 
 }  // namespace avocet::fpga

@@ -38,12 +38,10 @@ TEST(Refusal, SaysWhatTheAcceleratorLacks) {
               HasSubstr("no Dequantize"));
   EXPECT_THAT(refusal_of({1, 4, 4, 4, 3}, [](GraphMaker& g, ValueId x) { return g.conv(x, 4, 3); }),
               HasSubstr("three spatial axes"));
-  EXPECT_THAT(refusal_of({1, 4, 4, 3}, [](GraphMaker& g, ValueId x) { return g.slice(x, 1, 3, 0, -1); }),
-              HasSubstr("reverses"));
-  EXPECT_THAT(refusal_of({1, 3, 64, 64}, [](GraphMaker& g, ValueId x) { return g.transpose(x, {0, 2, 3, 1}); }),
-              HasSubstr("moves the channels"));
-  EXPECT_THAT(refusal_of({1, 4, 1, 3}, [](GraphMaker& g, ValueId x) { return g.add(x, g.input({1, 1, 4, 3})); }),
-              HasSubstr("both operands"));
+  EXPECT_THAT(refusal_of({1, 9000}, [](GraphMaker& g, ValueId x) { return g.softmax(x, 1); }),
+              HasSubstr("its axis has 9000 elements"));
+  EXPECT_THAT(refusal_of({1, 20000}, [](GraphMaker& g, ValueId x) { return g.product(x, g.input({20000, 2})); }),
+              HasSubstr("it sums 20000 products"));
   EXPECT_THAT(refusal_of({1, 1080, 1920, 1}, [](GraphMaker& g, ValueId x) { return g.global_pool(x); }),
               HasSubstr("average of 2073600 values"));
   EXPECT_THAT(refusal_of({1, 8192, 8192, 8}, [](GraphMaker& g, ValueId x) { return g.conv(x, 1); }),
@@ -95,19 +93,15 @@ TEST(Compiler, CompilesWhateverItAcceptsInAnyCombination) {
   EXPECT_LT(accepted, kGraphs);
 }
 
-TEST(Compiler, ComputesEveryTranspositionThatItAccepts) {
+TEST(Compiler, ComputesEveryTransposition) {
   const auto driver = make_emulated_driver(isa::kTiny, 1);
-  int accepted = 0;
   for (const Shape& shape : {Shape{2, 3, 4, 5, 6}, Shape{9, 1, 70, 2, 3}}) {
     for (Shape order{0, 1, 2, 3, 4}; std::ranges::next_permutation(order).found;) {
       GraphMaker g;
       const Graph graph = g.finish({g.transpose(g.random.table(g.builder, g.input(shape)), order)});
-      if (!refusal(isa::kTiny, graph, graph.nodes.back()).empty()) continue;
-      ++accepted;
       EXPECT_TRUE(test::agrees_with_reference(*driver, graph));
     }
   }
-  EXPECT_GT(accepted, 100);
 }
 
 TEST(Compiler, SplitsLoopsThatWouldOverflowTheirFields) {

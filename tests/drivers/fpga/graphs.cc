@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/softmax.h"
 
 namespace avocet::fpga {
 
@@ -47,12 +48,33 @@ ValueId GraphMaker::extremum(BinaryKind kind, ValueId a, ValueId b) {
   return builder.add(Binary{kind}, {a, random.table(builder, b, builder.type(a).quantization)});
 }
 
-ValueId GraphMaker::concat(std::vector<ValueId> parts) {
+ValueId GraphMaker::concat(std::vector<ValueId> parts, std::optional<int64_t> axis) {
   const TensorType first = builder.type(parts[0]);
   for (ValueId& part : parts) {
     if (builder.type(part).quantization != first.quantization) part = random.table(builder, part, first.quantization);
   }
-  return builder.add(Concat{first.rank() - 1}, std::move(parts));
+  return builder.add(Concat{axis.value_or(first.rank() - 1)}, std::move(parts));
+}
+
+ValueId GraphMaker::product(ValueId a, ValueId b) {
+  const auto offset = [&](ValueId x) { return std::abs(builder.type(x).quantization->zero_point()); };
+  const auto depth = static_cast<double>(channels(a));
+  const double typical = depth * offset(a) * offset(b) + std::sqrt(depth) * (74 + offset(a)) * (74 + offset(b));
+  const Requantize to{Quantization::per_tensor(1, static_cast<int32_t>(random.integer(-20, 20))),
+                      {make_rescale(std::max(random.real(50, 100) / typical, kMinRescale))},
+                      random.pick({-128, -128, -50})};
+  return builder.add(MatMul{to}, {a, b});
+}
+
+ValueId GraphMaker::softmax(ValueId x, int64_t axis) {
+  const Requantize to{Quantization::per_tensor(1, random.pick({-128, -128, -100})),
+                      {make_rescale(random.pick({1.0, random.real(0.5, 2), random.real(2, 30)}))}};
+  Softmax op{axis, to};
+  const double scale = random.real(0.005, 0.1);
+  for (int shortfall = 0; shortfall <= kTopLevel; ++shortfall) {
+    op.exponentials.push_back(static_cast<int32_t>(kExponentialOne * std::exp(-scale * shortfall)));
+  }
+  return builder.add(std::move(op), {x});
 }
 
 Graph GraphMaker::finish(const std::vector<ValueId>& outputs) {
@@ -74,11 +96,16 @@ class RandomGraph : public GraphMaker {
     std::vector<ValueId> outputs;
     while (std::ssize(values_) <= layers) {
       const ValueId x = random.chance(0.75) ? values_.back() : values_[random.integer(0, std::ssize(values_) - 1)];
-      const ValueId y = random.chance(0.55) ? computed_from(x) : moved_from(x);
+      const ValueId y = random.chance(0.08)   ? unwindowed_from(x)
+                        : random.chance(0.55) ? computed_from(x)
+                                              : moved_from(x);
       if (builder.producer(y) == nullptr) continue;
       // A value that the next layer does not read would otherwise be dropped.
       if (x != values_.back() && values_.size() > 1) outputs.push_back(values_.back());
       if (random.chance(0.1)) outputs.push_back(y);
+      if (random.chance(0.02)) {
+        outputs.push_back(builder.add(ArgReduce{random.pick({1, 3, 3}), random.chance(0.5), random.chance(0.5)}, {y}));
+      }
       values_.push_back(y);
     }
     outputs.push_back(values_.back());
@@ -217,6 +244,28 @@ class RandomGraph : public GraphMaker {
         return std::min(shape[1], shape[2]) > 8 ? x : transpose(x, {0, 2, 1, 3});
       default:
         return reshape(x, {shape[0], shape[2], shape[1], shape[3]});
+    }
+  }
+
+  // The layers that no window describes.
+  ValueId unwindowed_from(ValueId x) {
+    const Shape shape = builder.shape(x);
+    const int64_t axis = random.integer(0, 2);
+    const int64_t most = axis == 0 ? 2 : side_;
+    switch (random.integer(0, 5)) {
+      case 0:
+        return softmax(x, random.pick({1, 3, 3}));
+      case 1:
+        return product(x, input({random.pick<int64_t>({1, shape[0]}), 1, shape[3], some_channels()}));
+      case 2:
+        return shape[axis] > most ? x : concat({x, sibling(x, true)}, axis);
+      case 3:
+        return slice(x, axis, -1, -shape[axis] - 1, random.pick({-1, -2}));
+      case 4:
+        return builder.add(Pad{random.pick({PadMode::kReflect, PadMode::kEdge, PadMode::kWrap})},
+                           {x, builder.integers({0, 1, random.integer(0, 2), 0, 0, random.integer(0, 2), 1, 0})});
+      default:
+        return shape[3] > side_ ? x : transpose(x, random.pick({Shape{0, 3, 1, 2}, Shape{0, 3, 2, 1}}));
     }
   }
 

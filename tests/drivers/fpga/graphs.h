@@ -29,7 +29,11 @@ class GraphMaker {
   ValueId upsample(ValueId x, int64_t down, int64_t across);
 
   // Tables first bring the others to the scale of the first.
-  ValueId concat(std::vector<ValueId> parts);
+  ValueId concat(std::vector<ValueId> parts, std::optional<int64_t> axis = {});
+
+  // Their results spread over much of int8.
+  ValueId product(ValueId a, ValueId b);
+  ValueId softmax(ValueId x, int64_t axis);
 
   int64_t channels(ValueId x) const { return builder.shape(x).back(); }
   Graph finish(const std::vector<ValueId>& outputs);

@@ -215,6 +215,107 @@ TEST_P(Layers, MinimumAndMaximumAreExact) {
   }
 }
 
+TEST_P(Layers, AxesMayBeTransposedInAnyOrder) {
+  for (const Shape& shape : {Shape{2, 3, 4, 5}, Shape{3, 67, 2, 70}}) {
+    for (Shape order{0, 1, 2, 3}; std::ranges::next_permutation(order).found;) {
+      check(shape, [&](GraphMaker& g, ValueId x) { return g.transpose(g.random.table(g.builder, x), order); });
+    }
+  }
+  check({70, 3 * profile().bank_bytes / 4 / 70}, [](GraphMaker& g, ValueId x) { return g.transpose(x, {1, 0}); });
+}
+
+TEST_P(Layers, AnyAxisMayBeJoinedSlicedAndGathered) {
+  for (const Shape& shape : {Shape{3, 5, 4, 1}, Shape{2, 9, 11, 50}, Shape{4, 3, 2, 5, 3}, Shape{40, 131}}) {
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      check(shape,
+            [&](GraphMaker& g, ValueId x) { return g.concat({x, g.slice(x, axis, -1, 999), g.add(x, x)}, axis); });
+      check(shape, [&](GraphMaker& g, ValueId x) { return g.slice(g.add(x, x), axis, -1, -999, -1 - axis % 2); });
+      check(shape, [&](GraphMaker& g, ValueId x) {
+        std::vector<int64_t> indices(6);
+        for (int64_t& index : indices) index = g.random.integer(-shape[axis], shape[axis] - 1);
+        return g.builder.add(Gather{axis}, {x, g.builder.constant(Tensor::of({2, 3}, indices))});
+      });
+    }
+  }
+}
+
+TEST_P(Layers, PaddingTakesAnyModeOnAnyAxis) {
+  for (const PadMode mode : {PadMode::kConstant, PadMode::kReflect, PadMode::kEdge, PadMode::kWrap}) {
+    for (const int64_t channels : {1, 3, 70}) {
+      for (const Shape& pads : {Shape{0, 1, 2, 0, 0, 3, 1, 0}, {1, -1, 9, 2, 2, 0, -2, 1}}) {
+        check({2, 6, 5, channels}, [&](GraphMaker& g, ValueId x) {
+          return g.conv(g.builder.add(Pad{mode, -77}, {g.add(x, x), g.builder.integers(pads)}), 4);
+        });
+      }
+    }
+  }
+}
+
+TEST_P(Layers, AnyAxesMayBeBroadcast) {
+  const Shape full{2, 3, 5, 20};
+  for (int ones = 1; ones < 16; ++ones) {
+    Shape part = full;
+    Shape rest = full;
+    for (size_t axis = 0; axis < full.size(); ++axis) ((ones >> axis) % 2 != 0 ? part : rest)[axis] = 1;
+    check(part, [&](GraphMaker& g, ValueId x) { return g.builder.add(Broadcast{}, {x, g.builder.integers(full)}); });
+    check(part,
+          [&](GraphMaker& g, ValueId x) { return g.random.binary(g.builder, BinaryKind::kSub, x, g.input(rest)); });
+  }
+}
+
+TEST_P(Layers, ProductsOfActivationsTakeAnySize) {
+  for (const int64_t depth : {1, 15, 16, 17, 33, 64, 130}) {
+    for (const int64_t columns : {1, 16, 17, 32, 49, 130}) {
+      const int64_t rows = std::array{1, 63, 64, 65, 7}[(depth + columns) % 5];
+      check({rows, depth}, [&](GraphMaker& g, ValueId x) { return g.product(x, g.input({depth, columns})); });
+    }
+  }
+  check({3, 1000}, [](GraphMaker& g, ValueId x) { return g.product(x, g.input({1000, 40})); });
+  check({2, 1, 5, 9}, [](GraphMaker& g, ValueId x) { return g.product(x, g.input({3, 9, 4})); });
+  check({2, 21, 24}, [](GraphMaker& g, ValueId x) {
+    const ValueId scores = g.product(g.conv(x, 8), g.transpose(g.conv(x, 8), {0, 2, 1}));
+    return g.add(g.product(g.softmax(scores, 2), g.conv(x, 24)), x);
+  });
+}
+
+// Sums of one product hide no error in a term or a zero point.
+TEST_P(Layers, ProductsOfActivationsAreExactAtAllZeroPoints) {
+  for (const int32_t first : {-128, -127, 0, 127}) {
+    for (const int32_t second : {-128, -127, -1, 0, 126, 127}) {
+      check([&](uint32_t seed) {
+        GraphMaker g(seed);
+        const ValueId a = g.builder.input("a", {DType::kInt8, {40, 1}, Quantization::per_tensor(1, first)});
+        const ValueId b = g.builder.input("b", {DType::kInt8, {1, 700}, Quantization::per_tensor(1, second)});
+        return g.finish({g.product(a, b)});
+      });
+    }
+  }
+}
+
+TEST_P(Layers, SoftmaxTakesAnyAxisAndLength) {
+  for (const int64_t length : {1, 2, 3, 16, 21, 33, 64, 197, 1000}) {
+    check({2, 7, length}, [](GraphMaker& g, ValueId x) { return g.softmax(x, 2); });
+  }
+  for (const int64_t axis : {0, 1, 2, 3}) {
+    check({2, 9, 10, 5}, [&](GraphMaker& g, ValueId x) { return g.conv(g.softmax(g.conv(x, 6), axis), 3); });
+  }
+}
+
+// Long axes of random bytes have many ties.
+TEST_P(Layers, ArgMaxTakesAnyAxisLengthAndRuleForTies) {
+  int variant = 0;
+  for (const int64_t length : {1, 2, 21, 64, 65, 129, 256, 257, 700, 2100}) {
+    for (const bool last : {false, true}) {
+      const ArgReduce op{1, ++variant % 3 != 0, last};
+      check({30, length}, [&](GraphMaker& g, ValueId x) { return g.builder.add(op, {x}); });
+    }
+  }
+  for (const int64_t axis : {0, 1, 2, 3}) {
+    check({2, 5, 6, 7},
+          [&](GraphMaker& g, ValueId x) { return g.builder.add(ArgReduce{axis}, {g.upsample(x, 2, 3)}); });
+  }
+}
+
 TEST_P(Layers, LargeMaximaGoAlongRowsAndThenColumns) {
   for (const int64_t kernel : {4, 5, 9, 13}) {
     for (const int64_t stride : {1, 2}) {
