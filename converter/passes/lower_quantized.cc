@@ -1,5 +1,6 @@
 #include "converter/passes/lower_quantized.h"
 
+#include "base/softmax.h"
 #include "converter/passes/patterns.h"
 #include "drivers/reference/reference.h"
 
@@ -108,10 +109,10 @@ class Lowering {
   const Quantization& quantization(ValueId value) const { return *b_.type(value).quantization; }
 
   std::optional<ValueId> lower(const Node& node) {
-    if (is_any<ShapeOf>(node)) {
+    if (is_any<ShapeOf, ArgReduce>(node)) {
       b_.set_name(node.name);
       const std::optional<ValueId> x = integer(node.inputs[0]);
-      return x ? std::optional(b_.add(ShapeOf{}, {*x})) : std::nullopt;
+      return x ? std::optional(b_.add(node.op, {*x})) : std::nullopt;
     }
     if (!is_any<Quantize>(node) || !is_activation(graph_.type(node.outputs[0]))) return std::nullopt;
     Requantize to{.result = node.as<Quantize>()->result};
@@ -135,6 +136,8 @@ class Lowering {
     b_.set_name(producer->name);
     if (is_any<Conv, ConvTranspose>(*producer)) return lower_conv(*producer, *x, std::move(to));
     if (is_any<Binary>(*producer)) return lower_binary(*producer, *x, std::move(to));
+    if (is_any<MatMul>(*producer)) return lower_product(*producer, *x, std::move(to));
+    if (is_any<Softmax>(*producer)) return lower_softmax(*producer->as<Softmax>(), *x, std::move(to));
     return lower_average(*producer->as<Pool>(), *x, std::move(to));
   }
 
@@ -171,6 +174,27 @@ class Lowering {
     to.rescales = {*rescale};
     op.requantize = std::move(to);
     return b_.add(std::move(op), {x});
+  }
+
+  std::optional<ValueId> lower_softmax(Softmax op, ValueId x, Requantize to) {
+    const auto rescale = small_rescale(std::ldexp(1 / double{to.result.scale()}, -kProbabilityShift));
+    if (!rescale) return std::nullopt;
+    to.rescales = {*rescale};
+    op.requantize = std::move(to);
+    for (int shortfall = 0; shortfall < kLevels; ++shortfall) {
+      const double exponential = std::exp(-shortfall * double{quantization(x).scale()});
+      op.exponentials.push_back(static_cast<int32_t>(std::lround(kExponentialOne * exponential)));
+    }
+    return b_.add(std::move(op), {x});
+  }
+
+  std::optional<ValueId> lower_product(const Node& node, ValueId x, Requantize to) {
+    const std::optional<ValueId> y = integer(node.inputs[1]);
+    if (!y || b_.shape(x).back() > kMaxProductDepth) return std::nullopt;
+    const double factor = double{quantization(x).scale()} * quantization(*y).scale() / to.result.scale();
+    if (factor < kMinRescale || factor > kMaxRescale) return std::nullopt;
+    to.rescales = {make_rescale(factor)};
+    return b_.add(MatMul{std::move(to)}, {x, *y});
   }
 
   std::optional<ValueId> lower_binary(const Node& node, ValueId x, Requantize to) {
@@ -247,7 +271,7 @@ bool can_rescale(const Node& node) {
     return binary->kind == BinaryKind::kAdd || binary->kind == BinaryKind::kSub || binary->kind == BinaryKind::kMul;
   }
   const auto* pool = node.as<Pool>();
-  return is_any<Conv, ConvTranspose>(node) || (pool != nullptr && pool->kind == PoolKind::kAverage);
+  return is_any<Conv, ConvTranspose, MatMul, Softmax>(node) || (pool != nullptr && pool->kind == PoolKind::kAverage);
 }
 
 Graph lower_quantized(const Graph& graph) { return Lowering(graph).run(); }

@@ -2,6 +2,7 @@
 
 #include "converter/passes/float_weights.h"
 #include "converter/quantiser/channels.h"
+#include "drivers/reference/reference.h"
 
 namespace avocet::converter {
 namespace {
@@ -56,6 +57,18 @@ class Annotator {
 
   ValueId multiply(ValueId x, Tensor by) { return b_.add(Binary{BinaryKind::kMul}, {x, b_.constant(std::move(by))}); }
 
+  ValueId rounded_constant(const Node& reader, const Tensor& constant) {
+    double top = 0;
+    double bottom = 0;
+    for (const float x : constant.elements<float>()) {
+      top = std::max<double>(top, x);
+      bottom = std::max<double>(bottom, -x);
+    }
+    const Quantize op{plan_.keeps_scale(&reader) ? scales_.quantizations.at(plan_.group(reader.outputs[0]))
+                                                 : spanning(top, bottom)};
+    return b_.add(Dequantize{}, {b_.constant(reference::evaluate(op, {&constant, 1})[0])});
+  }
+
   ValueId integer_node(const Node& node) {
     b_.set_name(node.name);
     const ValueId result = node.outputs[0];
@@ -66,6 +79,9 @@ class Annotator {
       if (old != activations[next]) continue;
       operands[i] = plan_.is_fused(node, old) ? exact_[old] : rounded_[old];
       ++next;
+    }
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (plan_.rounds_constant(node, i)) operands[i] = rounded_constant(node, *graph_.constant(node.inputs[i]));
     }
     if (has_float_weights(graph_, node)) {
       const std::vector<float>& input_gains = scales_.gains[node.inputs[0]];

@@ -36,9 +36,14 @@ Plan::Plan(const Graph& graph)
 
 std::vector<ValueId> Plan::activations(const Node& node) const {
   std::vector<ValueId> operands = node.inputs;
-  if (!is_any<Binary, Compare, Select, Concat>(node)) operands.resize(1);
+  if (!is_any<Binary, Compare, Select, Concat, MatMul>(node)) operands.resize(1);
   std::erase_if(operands, [&](ValueId value) { return graph_.constant(value) != nullptr; });
   return operands;
+}
+
+bool Plan::rounds_constant(const Node& node, size_t operand) const {
+  return is_any<Binary, Concat, MatMul>(node) && sources_[node.outputs[0]] == node.outputs[0] &&
+         graph_.constant(node.inputs[operand]) != nullptr;
 }
 
 bool Plan::is_fused_clamp(const Node& node) const {
@@ -75,26 +80,67 @@ bool Plan::has_integer_form(const Node& node) const {
     const int64_t rank = graph_.type(node.outputs[0]).rank();
     return rank >= 2 && rank <= 5;  // as a depthwise convolution
   }
-  if (is_any<Binary, Concat>(node) && activations(node) != node.inputs) return false;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (rounds_constant(node, i) && !all_finite(*graph_.constant(node.inputs[i]))) return false;
+  }
   if (const auto* pad = node.as<Pad>()) return pad->value == 0;
+  if (const auto* reduce = node.as<Reduce>()) {  // as pools and a convolution
+    const auto is_open = [&](int64_t axis) { return graph_.type(node.inputs[0]).shape[axis] == kOpen; };
+    return reduce->kind == ReduceKind::kMean || reduce->kind == ReduceKind::kMax ||
+           (reduce->kind == ReduceKind::kSum && std::ranges::none_of(reduce->axes, is_open));
+  }
   return moved_operands(node) > 0 || can_rescale(node);
 }
 
+// Marks the values that reach a reader, directly or through nodes that pass them on.
+std::vector<bool> Plan::find_operands_of(bool (*is_reader)(const Node&), bool (*passes)(const Node&)) const {
+  std::vector<bool> reaches(graph_.values.size());
+  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+    if (!is_reader(*node) && !(passes(*node) && reaches[node->outputs[0]])) continue;
+    for (const ValueId operand : node->inputs) reaches[operand] = true;
+  }
+  return reaches;
+}
+
 void Plan::choose_nodes() {
-  // A convolution over a softmax takes the mean of a distribution, which is how some detectors decode their boxes.
+  const std::vector<bool> is_logit = find_operands_of(
+      is_any<Softmax>, [](const Node& node) { return is_any<Binary>(node) || moved_operands(node) > 0; });
+  const std::vector<bool> is_feature =
+      find_operands_of(is_convolution, [](const Node& node) { return !is_any<ShapeOf>(node); });
   std::vector<bool> is_distribution(graph_.values.size());
-  const auto made_by_integers = [&](ValueId value) { return is_integer(uses_.producer[value]); };
-  for (const Node& node : graph_.nodes) {
+  std::vector<bool> is_uncut(graph_.values.size());  // since its convolutions, as boxes and scores never are
+  const auto made_by_integers = [&](ValueId value) {
+    return is_integer(uses_.producer[value]) && !is_any<ArgReduce>(*uses_.producer[value]);
+  };
+  const auto becomes_integer = [&](const Node& node) -> bool {
     const ValueId x = node.inputs[0];
-    is_distribution[node.outputs[0]] = is_any<Softmax>(node) || (moved_operands(node) == 1 && is_distribution[x]);
-    is_integer_result_[node.outputs[0]] =
-        is_any<Conv, ConvTranspose>(node)
-            ? has_float_weights(graph_, node) && graph_.constant(x) == nullptr && !is_distribution[x]
-            : has_integer_form(node) && std::ranges::any_of(activations(node), made_by_integers);
+    const ValueId result = node.outputs[0];
+    if (is_convolution(node)) {
+      // Some detectors decode a box's side as the mean of a distribution.
+      const bool decodes = is_distribution[x] && graph_.type(result).shape.back() == 1 && !is_feature[result];
+      return has_float_weights(graph_, node) && graph_.constant(x) == nullptr && !decodes;
+    }
+    if (is_any<ArgReduce>(node)) return is_uncut[x] && graph_.type(x).dtype == DType::kFloat32;
+    // What else is added to a softmax's operand is a mask, whose huge values would leave the others no steps.
+    const auto* binary = node.as<Binary>();
+    const bool adds = binary != nullptr && (binary->kind == BinaryKind::kAdd || binary->kind == BinaryKind::kSub);
+    if (adds && is_logit[result] && sources_[result] == result && !match_affine(graph_, &node) &&
+        !std::ranges::all_of(node.inputs, made_by_integers)) {
+      return false;
+    }
+    return has_integer_form(node) && std::ranges::any_of(activations(node), made_by_integers);
+  };
+  for (const Node& node : graph_.nodes) {
+    const ValueId result = node.outputs[0];
+    is_distribution[result] = is_any<Softmax>(node) || (moved_operands(node) == 1 && is_distribution[node.inputs[0]]);
+    is_integer_result_[result] = becomes_integer(node);
+    const auto uncut = [&](ValueId value) -> bool { return is_uncut[value]; };
+    is_uncut[result] = is_integer(&node) && (is_convolution(node) || (!is_any<Concat, Slice, ArgReduce>(node) &&
+                                                                      std::ranges::all_of(activations(node), uncut)));
   }
 
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (!is_integer(&*node) || is_any<Conv, ConvTranspose>(*node)) continue;
+    if (!is_integer(&*node) || is_any<Conv, ConvTranspose, ArgReduce>(*node)) continue;
     if (is_fused_clamp(*node) && is_any<Conv, ConvTranspose>(*uses_.producer[node->inputs[0]])) continue;
     const ValueId result = node->outputs[0];
     is_integer_result_[result] =
@@ -124,7 +170,7 @@ void Plan::choose_values() {
 
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
     if (is_any<ShapeOf>(*node)) continue;
-    if (is_integer(&*node) ||
+    if ((is_integer(&*node) && !is_any<ArgReduce>(*node)) ||
         std::ranges::any_of(node->outputs, [&](ValueId v) -> bool { return feeds_integers_[v]; })) {
       for (const ValueId operand : node->inputs) feeds_integers_[operand] = true;
     }

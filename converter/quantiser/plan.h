@@ -17,7 +17,8 @@ class DisjointSets {
 };
 
 // Which parts of a float graph become integer. Convolutions do, with the Clamp that follows them. Any other node does
-// if it has an integer form and lies between integer nodes, so whatever decodes a network's heads stays float.
+// if it has an integer form and lies between integer nodes, so whatever decodes a network's heads stays float. An
+// arg-max over a whole head counts as an integer node, which makes a segmentation integer to its end.
 class Plan {
  public:
   explicit Plan(const Graph& graph);
@@ -36,8 +37,10 @@ class Plan {
   // An integer node whose result has its operands' scale.
   bool keeps_scale(const Node* node) const;
 
-  // An integer node makes the value, and no integer node depends on it.
-  bool is_head(ValueId value) const { return is_integer(uses_.producer[value]) && !feeds_integers_[value]; }
+  // An integer node makes the value, and no integer node but an arg-max depends on it.
+  bool is_head(ValueId value) const {
+    return is_integer(uses_.producer[value]) && is_stored_[value] && !feeds_integers_[value];
+  }
 
   // Names the set of stored values that share a scale, because of nodes that keep it.
   ValueId group(ValueId value) const { return groups_[value]; }
@@ -48,9 +51,13 @@ class Plan {
   // The operands that an integer node takes as activations.
   std::vector<ValueId> activations(const Node& node) const;
 
+  // The integer node takes this operand as an activation, though it is a constant.
+  bool rounds_constant(const Node& node, size_t operand) const;
+
  private:
   bool is_fused_clamp(const Node& node) const;
   bool has_integer_form(const Node& node) const;
+  std::vector<bool> find_operands_of(bool (*is_reader)(const Node&), bool (*passes)(const Node&)) const;
   void find_functions();
   void choose_nodes();
   void choose_values();

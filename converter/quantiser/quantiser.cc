@@ -64,7 +64,9 @@ Histograms observe(std::string_view stage, const Plan& plan, const Calibration& 
   std::vector<std::function<void(const Tensor&)>> observers;
   for (ValueId value = 0; value < graph.values.size(); ++value) {
     if (!plan.is_stored(value)) continue;
-    const bool is_moved = plan.keeps_scale(plan.uses().producer[value]);
+    // The operands' histograms cover moved elements, unless some are constants.
+    const Node* producer = plan.uses().producer[value];
+    const bool is_moved = plan.keeps_scale(producer) && plan.activations(*producer).size() == moved_operands(*producer);
     Histogram* histogram =
         is_moved ? nullptr : &histograms.try_emplace(value, channel_count(graph, value)).first->second;
     std::vector<WeightRounder*> readers;
@@ -134,7 +136,7 @@ void count_layers(const Graph& graph, QuantisationReport& report) {
     for (const ValueId output : node.outputs) follows[output] = after && !is_any<ShapeOf>(node);
     const ValueId result = node.outputs[0];
     if (is_any<Quantize, Dequantize>(node)) continue;
-    if (is_integer(result)) {
+    if (is_integer(is_any<ArgReduce>(node) ? node.inputs[0] : result)) {
       ++report.integer_layers;
     } else if (is_any<Conv, ConvTranspose>(node) || (follows[result] && feeds[result])) {
       report.float_layers.push_back(describe(node));
@@ -158,7 +160,7 @@ Quantised quantise(const Graph& graph, const Samples& samples, const Progress& p
   report.checked_samples = to_check.size();
 
   const size_t outputs = graph.outputs.size();
-  const Graph exact = with_heads_as_outputs(convolve_affines(expand_prelus(graph)));
+  const Graph exact = with_heads_as_outputs(convolve_affines(expand_prelus(pool_reductions(search_logits(graph)))));
   const Graph repaired = with_repairs(exact, outputs, {samples, pick(to_learn, kMostProbed), progress});
   const Graph simulated = annotated(repaired, {samples, to_learn, progress});
   const Graph integer = lower_quantized(correct_biases(simulated, {samples, pick(to_learn, kMostForBiases), progress}));

@@ -107,12 +107,6 @@ struct Side {
   }
 };
 
-Quantization spanning(double top, double bottom) {
-  auto scale = static_cast<float>((top + bottom) / kSteps);
-  if (!std::isnormal(scale)) scale = 1 / kSteps;
-  return Quantization::per_tensor(scale, static_cast<int32_t>(std::lround(bottom / scale)) - 128);
-}
-
 double median_extreme(const Histogram& histogram, int sign) {
   std::vector<double> list = histogram.extremes(sign);
   std::ranges::sort(list);
@@ -125,7 +119,7 @@ double bound_of(const Node* producer, int sign) {
   using enum UnaryKind;
   const bool squashes =
       unary != nullptr && (unary->kind == kSigmoid || unary->kind == kHardSigmoid || unary->kind == kTanh);
-  return squashes ? 1 : kInfinity;
+  return squashes || match<Softmax>(producer) != nullptr ? 1 : kInfinity;
 }
 
 // Channels that a node links share a gain, and those that a gain would spoil share the fixed gain, kUnity.
@@ -212,6 +206,9 @@ class Balancer {
     for (const Side& side : sides_) scales.noise[side.value] += side.rounding_cost();
     for (const auto& [value, histogram] : histograms_) {
       if (!plan_.is_head(value) || !has_float_weights(graph, *plan_.uses().producer[value])) continue;
+      // Only a float reader can undo a head's gains.
+      const auto is_integer = [&](const Node* reader) { return plan_.is_integer(reader); };
+      if (std::ranges::any_of(plan_.uses().readers[value], is_integer)) continue;
       if (std::vector<float> gains = head_gains(histogram); !gains.empty()) scales.head_gains[value] = std::move(gains);
     }
     return scales;
@@ -221,7 +218,10 @@ class Balancer {
   void add_sides(ValueId value, const Histogram& histogram, const std::vector<std::vector<double>>& sensitivities) {
     Range& range =
         ranges_.try_emplace(plan_.group(value), Range{{Variable{.most = 0}, Variable{.most = 0}}}).first->second;
-    range.has_head = range.has_head || plan_.is_head(value);
+    // A softmax is all about its extremes, on both of its sides.
+    const auto is_softmax = [&](const Node* node) { return plan_.is_integer(node) && is_any<Softmax>(*node); };
+    range.has_head = range.has_head || plan_.is_head(value) || is_softmax(plan_.uses().producer[value]) ||
+                     std::ranges::any_of(plan_.uses().readers[value], is_softmax);
     range.is_input = range.is_input && !plan_.follows_integers(value);
     const Node* reader = plan_.uses().only_reader(value);
     const Unary* activation = plan_.is_integer(reader) ? reader->as<Unary>() : nullptr;
@@ -294,6 +294,12 @@ class Balancer {
 };
 
 }  // namespace
+
+Quantization spanning(double top, double bottom) {
+  auto scale = static_cast<float>((top + bottom) / kSteps);
+  if (!std::isnormal(scale)) scale = 1 / kSteps;
+  return Quantization::per_tensor(scale, static_cast<int32_t>(std::lround(bottom / scale)) - 128);
+}
 
 Scales choose_scales(const Plan& plan, const Histograms& histograms, size_t samples) {
   return Balancer(plan, histograms, samples).run();

@@ -17,4 +17,7 @@ struct Scales {
 // Chooses gains and ranges together, for the least expected error at the heads from rounding and clipping.
 Scales choose_scales(const Plan& plan, const Histograms& histograms, size_t samples);
 
+// For values from -bottom to top.
+Quantization spanning(double top, double bottom);
+
 }  // namespace avocet::converter

@@ -72,6 +72,13 @@ TEST_F(LowerQuantized, Multiplies) {
   EXPECT_EQ(lower(b.add(Binary{BinaryKind::kMul}, {input(), input()}), 0.5F), Names{"Binary"});
 }
 
+TEST_F(LowerQuantized, MultipliesMatrices) {
+  const ValueId a = input();
+  EXPECT_EQ(lower(b.add(MatMul{}, {a, b.add(Transpose{{0, 1, 3, 2}}, {input()})}), 2), (Names{"Transpose", "MatMul"}));
+}
+
+TEST_F(LowerQuantized, TakesASoftmax) { EXPECT_EQ(lower(b.add(Softmax{2}, {input()}), 1.0F / 255), Names{"Softmax"}); }
+
 TEST_F(LowerQuantized, Averages) {
   EXPECT_EQ(lower(b.add(Pool{PoolKind::kAverage, Window::of({3, 3}, 2, 1)}, {input()})), Names{"Pool"});
 }

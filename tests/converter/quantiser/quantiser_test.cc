@@ -164,8 +164,8 @@ TEST_F(Quantiser, DividesAConvolutionWhoseActivationPinsUnevenChannels) {
 TEST_F(Quantiser, KeepsALayerWithNoIntegerFormInFloatAndSaysSo) {
   const ValueId x = conv(input, 6);
   b.set_name("mix");
-  finish(conv(b.add(MatMul{}, {x, b.constant(random.tensor({.shape = {6, 6}}))}), 3));
-  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "MatMul", "Quantize", "Conv*", "Dequantize"}));
+  finish(conv(b.add(Cumulate{ReduceKind::kSum, 3}, {x}), 3));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "Cumulate", "Quantize", "Conv*", "Dequantize"}));
   EXPECT_THAT(quantised.report.float_layers, testing::ElementsAre(HasSubstr("mix")));
   EXPECT_GT(decibels(actual, expected), 24);
 }
@@ -173,6 +173,58 @@ TEST_F(Quantiser, KeepsALayerWithNoIntegerFormInFloatAndSaysSo) {
 TEST_F(Quantiser, DecodesBoxesFromADistributionInFloat) {
   finish(conv(b.add(Softmax{3}, {conv(input, 16)}), 1));
   EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Dequantize", "Softmax", "Conv"}));
+}
+
+TEST_F(Quantiser, RunsAttentionInIntegers) {
+  const ValueId keys = b.add(Transpose{{0, 1, 3, 2}}, {conv(input, 6)});
+  const ValueId scores = binary(BinaryKind::kMul, b.add(MatMul{}, {conv(input, 6), keys}), b.scalar(0.4F));
+  finish(conv(b.add(MatMul{}, {b.add(Softmax{3}, {scores}), conv(input, 5)}), 3));
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_THAT(layers(), testing::IsSupersetOf({"MatMul*", "Softmax*", "MatMul*"}));
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, AddsAMaskToLogitsInFloat) {
+  const ValueId mask = b.constant(Tensor::of<float>({8, 1}, {0, 0, 0, 0, 0, -1e9F, -1e9F, 0}));
+  finish(conv(b.add(Softmax{2}, {binary(BinaryKind::kAdd, conv(input, 4), mask)}), 3));
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, RoundsConstantsThatAreAddedOrJoined) {
+  ValueId x = binary(BinaryKind::kAdd, conv(input, 4), b.constant(random.tensor({.shape = kImage})));
+  x = b.add(Concat{1}, {x, b.constant(Tensor::of({1, 1, 8, 4}, std::vector(32, 9.0F)))});
+  finish(conv(x, 3));
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_GT(decibels(actual, expected), 32);
+}
+
+TEST_F(Quantiser, ReducesAnyAxesInIntegers) {
+  ValueId sum = conv(input, 4);
+  const ValueId x = conv(input, 4);
+  for (const Reduce& op :
+       {Reduce{ReduceKind::kMean, {0, 3}}, Reduce{ReduceKind::kMax, {3}}, Reduce{ReduceKind::kSum, {3}},
+        Reduce{ReduceKind::kMax, {1}}, Reduce{ReduceKind::kMean, {0, 2}, false}}) {
+    sum = binary(BinaryKind::kAdd, sum, b.add(op, {x}));
+  }
+  finish(conv(sum, 3));
+  EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
+  EXPECT_GT(decibels(actual, expected), 30);
+}
+
+TEST_F(Quantiser, KeepsASegmentationIntegerToItsEnd) {
+  const ValueId logits = b.add(Resize{Interpolation::kLinear}, {conv(input, 5), b.integers({16, 16})});
+  finish(b.add(ArgReduce{3}, {b.add(Softmax{3}, {logits})}));
+  EXPECT_EQ(layers(), (Names{"Quantize", "Conv*", "Resize*", "ArgReduce"}));
+  int64_t same = 0;
+  for (int64_t i = 0; i < expected.size(); ++i)
+    same += actual.elements<int64_t>()[i] == expected.elements<int64_t>()[i] ? 1 : 0;
+  EXPECT_GT(same, expected.size() * 9 / 10);
+}
+
+TEST_F(Quantiser, FindsTheBestOfScoresThatAreJoinedToBoxesInFloat) {
+  const ValueId boxes = binary(BinaryKind::kMul, conv(input, 4), b.scalar(640));
+  finish(b.add(ArgReduce{3}, {channels(b.add(Concat{3}, {boxes, conv(input, 3)}), 4, 7)}));
+  EXPECT_THAT(layers(), testing::Contains("Concat"));
 }
 
 TEST_F(Quantiser, KeepsVeryUnevenChannelsAccurate) {
