@@ -204,22 +204,25 @@ Decoded decode_pair(const DecoderInput& input, std::optional<int64_t> count,
   Matrix boxes(input.outputs[0]);
   Matrix scores(input.outputs[1]);
   if (boxes.columns != 4) std::swap(boxes, scores);
-  expect_outputs(
-      boxes.columns == 4 && scores.columns > 0 && scores.rows == boxes.rows && boxes.rows == count.value_or(boxes.rows),
-      input, expected);
+  // PaddleDetection gives a row of scores for each class.
+  const bool by_class = scores.rows != boxes.rows;
+  const int64_t classes = by_class ? scores.rows : scores.columns;
+  expect_outputs(boxes.columns == 4 && classes > 0 && (!by_class || scores.columns == boxes.rows) &&
+                     boxes.rows == count.value_or(boxes.rows),
+                 input, expected);
   if (scores.columns == 4 && input.decoding.outputs.empty()) {
     throw Error("both outputs have four columns, so either could be the boxes",
                 "name them under [decoding] in a --recipe file: outputs = [\"BOXES\", \"SCORES\"]");
   }
   const bool takes_softmax = input.flag("softmax");
   Candidates candidates(input);
-  std::vector<float> row(scores.columns);
+  std::vector<float> row(classes);
   for (int64_t i = 0; i < boxes.rows; ++i) {
-    std::copy_n(scores.row(i), scores.columns, row.begin());
+    for (int64_t c = 0; c < classes; ++c) row[c] = by_class ? scores.row(c)[i] : scores.row(i)[c];
     if (takes_softmax) softmax(row);
-    candidates.add_row(row.data(), scores.columns, 1, 1, [&] { return box_of(i, boxes.row(i)); });
+    candidates.add_row(row.data(), classes, 1, 1, [&] { return box_of(i, boxes.row(i)); });
   }
-  return std::move(candidates).finish(scores.columns);
+  return std::move(candidates).finish(classes);
 }
 
 Decoded boxes(const DecoderInput& input) {
@@ -260,6 +263,40 @@ Decoded ssd(const DecoderInput& input) {
   });
 }
 
+// Each side's distance from the centre of its cell is the mean of a distribution over 0, 1, 2... cells.
+Decoded picodet(const DecoderInput& input) {
+  const std::vector<Grid> grids = grids_of(input);
+  constexpr std::string_view kExpected =
+      "scores [cells, classes] for each stride, then distances [cells, 4 * bins] for each";
+  expect_outputs(input.outputs.size() == 2 * grids.size(), input, kExpected);
+  const int64_t classes = Matrix(input.outputs[0]).columns;
+  Candidates candidates(input);
+  for (size_t level = 0; level < grids.size(); ++level) {
+    const Grid& grid = grids[level];
+    const Matrix scores(input.outputs[level]);
+    const Matrix distances(input.outputs[grids.size() + level]);
+    expect_outputs(scores.rows == grid.cells() && scores.columns == classes && distances.rows == grid.cells() &&
+                       distances.columns > 0 && distances.columns % 4 == 0,
+                   input, kExpected);
+    std::vector<float> bins(distances.columns / 4);
+    for (int64_t cell = 0; cell < grid.cells(); ++cell) {
+      candidates.add_row(scores.row(cell), classes, 1, 1, [&] {
+        std::array<float, 4> corners{0.5F, 0.5F, 0.5F, 0.5F};
+        for (size_t side = 0; side < corners.size(); ++side) {
+          std::copy_n(distances.row(cell) + side * bins.size(), bins.size(), bins.begin());
+          softmax(bins);
+          for (size_t i = 0; i < bins.size(); ++i)
+            corners[side] += (side < 2 ? -bins[i] : bins[i]) * static_cast<float>(i);
+        }
+        const Point first = grid.point(cell, corners.data());
+        const Point last = grid.point(cell, corners.data() + 2);
+        return Box{first.x, first.y, last.x, last.y};
+      });
+    }
+  }
+  return std::move(candidates).finish(classes);
+}
+
 Decoded rows(const DecoderInput& input) {
   constexpr float kLargestClass = 1 << 24;
   const std::vector<double>& columns = input.list("columns");
@@ -298,6 +335,7 @@ std::vector<DecoderKind> detector_kinds() {
       detector("yolov8", yolov8, 0.25, 0.7, {off("normalized"), on("best_class_only")}),
       detector("yolox", yolox, 0.3, 0.45, {strides, on("best_class_only")}),
       detector("yunet", yunet, 0.5, 0.3, {strides, off("geometric_mean")}),
+      detector("picodet", picodet, 0.5, 0.6, {{"strides", kIntegers, {8, 16, 32, 64}, 1, kLarge}}),
       detector("boxes", boxes, 0.5, 0.45, {background, on("normalized"), off("softmax"), off("best_class_only")}),
       detector("ssd", ssd, 0.5, 0.45,
                {{"strides", kIntegers, {}, 1, kLarge},

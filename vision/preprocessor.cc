@@ -151,13 +151,18 @@ void write_image(const RowWriter<Element>& writer, const Image& image, const Fra
            [&](int y, PixelRow row) { writer.write(framing.left, framing.top + y, row, framing.content.width); });
 }
 
-Shape size_input_shape(const TensorType& type) { return type.rank() == 1 ? Shape{2} : Shape{1, 2}; }
+// Two numbers, or up to four: the rest are scale factors.
+Shape size_input_shape(const TensorType& type) {
+  const int64_t count = type.rank() == 0 ? 2 : std::clamp<int64_t>(type.shape.back(), 2, 4);
+  return type.rank() == 1 ? Shape{count} : Shape{1, count};
+}
 
 Tensor size_tensor(SizeInput kind, Size input, TensorType type) {
-  std::array<double, 2> values{1, 1};
+  std::vector<double> values{1, 1};
   if (kind != SizeInput::kOnes) values = {static_cast<double>(input.height), static_cast<double>(input.width)};
   if (kind == SizeInput::kWidthHeight) std::swap(values[0], values[1]);
   type.shape = size_input_shape(type);
+  values.resize(type.shape.back(), 1);
   return Tensor::from_doubles(std::move(type), values);
 }
 

@@ -56,6 +56,19 @@ void require_stated(const RecipeChanges& changes, bool is_gray) {
       "for RGB from 0 to 1, that is: --color rgb --mean 0,0,0 --std 255,255,255 --resize stretch");
 }
 
+// The further inputs of PaddleDetection's models, which keep their names when they are exported to other formats.
+void add_known_size_inputs(Preprocessing& recipe, const Graph& graph) {
+  static const std::map<std::string, SizeInput> known = {{"im_info", SizeInput::kHeightWidth},
+                                                         {"im_shape", SizeInput::kHeightWidth},
+                                                         {"im_size", SizeInput::kHeightWidth},
+                                                         {"scale_factor", SizeInput::kOnes}};
+  std::erase_if(recipe.size_inputs,
+                [&](const auto& entry) { return std::ranges::count(graph.inputs, entry.first, &Port::name) == 0; });
+  for (const Port& port : graph.inputs) {
+    if (const auto found = known.find(port.name); found != known.end()) recipe.size_inputs.insert(*found);
+  }
+}
+
 Preprocessing resolve_preprocessing(const std::optional<Preprocessing>& stored, const RecipeChanges& changes,
                                     const Graph& graph) {
   Preprocessing recipe = stored.value_or(Preprocessing{.mean = {0}, .std = {1}});
@@ -91,6 +104,7 @@ Preprocessing resolve_preprocessing(const std::optional<Preprocessing>& stored, 
   change(recipe.align, changes.align);
   change(recipe.pad, changes.pad);
   change(recipe.crop_fraction, changes.crop_fraction);
+  add_known_size_inputs(recipe, graph);
   for (const auto& [name, kind] : changes.size_inputs) recipe.size_inputs[name] = kind;
   for (std::vector<float>* values : {&recipe.mean, &recipe.std}) {
     if (values->size() == 1 && recipe.color != Color::kGray) *values = std::vector<float>(3, values->front());
@@ -123,6 +137,11 @@ void change_decoding(Recipe& recipe, const RecipeChanges& changes, const Graph& 
   recipe.task = task;
   if (!stated.outputs.empty()) decoding.outputs = stated.outputs;
   for (const auto& [name, values] : stated.parameters) decoding.parameters[name] = values;
+  // A model that is fed the image's size has turned its boxes into pixels itself.
+  const bool is_fed_sizes = recipe.preprocessing && !recipe.preprocessing->size_inputs.empty();
+  if (is_fed_sizes && (decoding.decoder == "rows" || decoding.decoder == "boxes")) {
+    decoding.parameters.try_emplace("normalized", 1, 0.0);
+  }
   if (task != Task::kClassify) return;
   for (const Port& port : graph.outputs) {
     const bool is_read = decoding.outputs.empty() || decoding.outputs.front() == port.name;

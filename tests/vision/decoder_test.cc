@@ -53,6 +53,20 @@ TEST(Classify, GivesTheFiveBestWithOrWithoutSoftmax) {
   EXPECT_THAT(error_of([] { decode({"classify"}, {floats({2}, {NAN, 0})}); }), HasSubstr("not a number"));
 }
 
+TEST(Boxes, TakesARowOfScoresForEachClass) {
+  const Decoding decoding{"boxes", {}, {{"background", {-1}}, {"normalized", {0}}}};
+  const Tensor corners = floats({1, 3, 4}, {0, 0, 8, 8, 10, 10, 20, 20, 30, 5, 40, 25});
+  EXPECT_THAT(lines(decode(decoding, {corners, floats({1, 2, 3}, {0, 0.9F, 0, 0, 0, 0.7F})})),
+              ElementsAre("ant 0.90 10 10 20 20", "bee 0.70 30 5 40 25"));
+}
+
+TEST(PicoDet, SidesAreTheMeansOfDistributionsAroundTheCellsCentre) {
+  // The fourth cell's centre is (56, 8). Its sides are 1, 0, 0 and 0.5 cells away.
+  const Tensor distances = floats({1, 8, 8}, {0, 50, 50, 0, 50, 0, 0, 0}, 24);
+  EXPECT_THAT(lines(decode({"picodet", {}, {{"strides", {16}}}}, {floats({1, 8, 2}, {0, 0.8F}, 6), distances})),
+              ElementsAre("bee 0.80 40 8 56 16"));
+}
+
 TEST(Yolo, MultipliesScoresAndSuppressesEachClassAcrossOutputs) {
   const Tensor first = floats({1, 2, 7}, {20, 16, 10, 8, 0.9F, 1, 0.5F, 50, 16, 10, 8, 0.2F, 1, 1});
   const Tensor second = floats({2, 7}, {21, 16, 10, 8, 0.8F, 1, 0, NAN, 16, 10, 8, 1, 1, 1});

@@ -46,6 +46,23 @@ TEST(Recipe, LayoutAndSizeComeFromTheInput) {
               HasSubstr("--shape 'image=1x3x8x6'"));
 }
 
+TEST(Recipe, ADetectorsKnownInputsAreFedAndItsBoxesAreThenPixels) {
+  Builder b;
+  b.input("image", {.shape = {1, 3, 8, 6}});
+  for (const char* name : {"im_shape", "scale_factor"}) b.input(name, {.shape = {kOpen, 2}});
+  b.input("im_info", {.shape = {kOpen, 3}});
+  b.output("rows", b.constant(Tensor::of({1, 6}, std::vector<float>(6))));
+  const Graph graph = std::move(b).finish();
+  RecipeChanges changes = stated(Task::kDetect);
+  changes.decoding.decoder = "rows";
+  const Recipe recipe = resolve_recipe({}, changes, graph);
+  EXPECT_THAT(recipe.decoding.parameters.at("normalized"), ElementsAre(0));
+  const std::vector<Tensor> inputs = Preprocessor(*recipe.preprocessing, graph).inputs(Image({60, 20}));
+  EXPECT_THAT(inputs[1].to_doubles(), ElementsAre(8, 6));
+  EXPECT_THAT(inputs[2].to_doubles(), ElementsAre(1, 1));
+  EXPECT_THAT(inputs[3].to_doubles(), ElementsAre(8, 6, 1));
+}
+
 TEST(Recipe, TheSizeMultipleIsFoundFromTheGraph) {
   Builder b;
   const ValueId image = b.input("image", {.shape = {1, kOpen, kOpen, 3}});
