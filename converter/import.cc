@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "converter/importers/archive.h"
 #include "converter/importers/attributes.h"
 #include "converter/importers/formats.h"
 #include "converter/importers/source_files.h"
@@ -32,7 +33,8 @@ struct Format {
 constexpr auto kFormats =
     std::to_array<Format>({{"darknet", importers::darknet::read, importers::darknet::list_operators},
                            {"onnx", importers::onnx::read, importers::onnx::list_operators},
-                           {"paddle", importers::paddle::read, importers::paddle::list_operators}});
+                           {"paddle", importers::paddle::read, importers::paddle::list_operators},
+                           {"paddle-api", nullptr, importers::paddle::list_calls}});
 
 }  // namespace
 
@@ -42,7 +44,9 @@ Model import_model(const std::filesystem::path& source, const ImportOptions& opt
     fail("cannot read {}: {}", source.string(), error ? error.message() : "No such file or directory");
   }
   return with_context(source.string(), [&] {
-    const importers::SourceFiles files = importers::find_source(source);
+    std::optional<importers::Archive> archive;
+    if (source.extension() == ".zip" || source.extension() == ".ZIP") archive.emplace(source);
+    const importers::SourceFiles files = importers::find_source(archive ? archive->folder() : source);
     ImportOptions completed = options;
     if (completed.weights.empty()) completed.weights = files.weights;
     Model model = std::ranges::find(kFormats, files.format, &Format::name)->read(files.model, completed);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ struct ImportOptions {
   std::map<std::string, Shape> shapes;  // replace the shapes that inputs declare; kOpen leaves a dimension open
   std::vector<std::string> outputs;     // when not empty, these tensors replace the model's outputs
   bool random_weights = false;          // seeded values stand in for a missing weights file
+
+  // Is told where a recipe differs from the metadata that it comes from.
+  std::function<void(std::string_view)> note = [](std::string_view /*text*/) {};
 };
 
 // `source` is a model's file or folder. The graph is in float, as the source wrote it: no pass has run. Throws, listing

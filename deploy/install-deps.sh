@@ -27,6 +27,7 @@ want() {
         libavcodec-dev libavformat-dev libswscale-dev
         libopencv-core-dev libopencv-imgcodecs-dev libopencv-imgproc-dev libopencv-videoio-dev
         libprotobuf-dev libspdlog-dev libsystemd-dev libtomlplusplus-dev libxrt-dev libxxhash-dev libzip-dev
+        flatbuffers-compiler libflatbuffers-dev libyaml-cpp-dev
         nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc uuid-dev)
       simulator=true ;;
     models)

@@ -89,7 +89,8 @@ vision::RecipeChanges recipe_changes(const Arguments& arguments) {
 converter::ImportOptions import_options(const Arguments& arguments) {
   converter::ImportOptions options{.weights = arguments.text("--weights"),
                                    .outputs = arguments.list("--output"),
-                                   .random_weights = arguments.has("--random-weights")};
+                                   .random_weights = arguments.has("--random-weights"),
+                                   .note = [](std::string_view text) { print_note(text); }};
   for (const std::string& text : arguments.list("--shape")) {
     auto [name, shape] = parse_option("--shape", [&] { return converter::parse_shape_option(text); });
     options.shapes[name] = std::move(shape);
@@ -164,7 +165,7 @@ std::vector<Option> model_options(std::vector<Option> own) {
       {"--filter", "NAME", "smooth-linear (the default), smooth-cubic, area, nearest, linear or cubic"},
       {"--align", "PLACE", "Where a letterboxed image goes: center (the default) or top-left"},
       {"--size-multiple", "N", "What the sides must be multiples of, if the model takes any size"},
-      {"--decoder", "NAME", "For detect: yolo, yolov8, yolox, yunet, boxes, ssd or rows"},
+      {"--decoder", "NAME", "For detect: yolo, yolov8, yolox, yunet, picodet, boxes, ssd or rows"},
       {"--parameter", "NAME=VALUE", "One of the decoder's, such as iou=0.6 or background=0", false, true},
       {"--labels", "FILE", "The classes' names, one on each line"}};
   own.insert(own.end(), shared.begin(), shared.end());

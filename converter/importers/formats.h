@@ -30,6 +30,7 @@ Listing list_operators();
 namespace paddle {
 Model read(const std::filesystem::path& file, const converter::ImportOptions& options);
 Listing list_operators();
+Listing list_calls();
 }  // namespace paddle
 
 template <typename Table>

@@ -6,13 +6,15 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "converter/importers/attributes.h"
+#include "converter/importers/paddle/metadata.h"
 
 namespace avocet::importers {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kFormatsHint = "Avocet reads ONNX, Paddle 1 and 2, and Darknet; most frameworks can export ONNX";
+constexpr const char* kFormatsHint =
+    "Avocet reads ONNX, Paddle, Paddle Lite and Darknet; most frameworks can export ONNX";
 
 // A file is known by its extension or, if it has none, by its name.
 struct Naming {
@@ -21,11 +23,12 @@ struct Naming {
   std::string_view weights;
 };
 
-constexpr std::array<Naming, 5> kNamings = {{{"onnx", ".onnx", ""},
-                                             {"darknet", ".cfg", ".weights"},
-                                             {"paddle", ".pdmodel", ".pdiparams"},
-                                             {"paddle", "__model__", "__params__"},
-                                             {"paddle", "model", "params"}}};
+constexpr auto kNamings = std::to_array<Naming>({{"onnx", ".onnx", ""},
+                                                 {"darknet", ".cfg", ".weights"},
+                                                 {"paddle", ".pdmodel", ".pdiparams"},
+                                                 {"paddle", "__model__", "__params__"},
+                                                 {"paddle", "model", "params"},
+                                                 {"paddle", ".nb", ""}});
 
 struct Foreign {
   std::string_view what;
@@ -34,19 +37,18 @@ struct Foreign {
   size_t offset = 0;
 };
 
-constexpr std::array<Foreign, 13> kForeign = {{{"a TensorFlow Lite model", ".tflite", "TFL3", 4},
-                                               {"a TensorFlow model", ".pb .pbtxt"},
-                                               {"a Keras model", ".h5 .keras", "\x89HDF"},
-                                               {"a Caffe model", ".prototxt .caffemodel"},
-                                               {"a PyTorch model", ".pt .pth .jit .torchscript"},
-                                               {"a file of weights without a graph", ".safetensors .pdparams"},
-                                               {"an MXNet model", ".params"},
-                                               {"a Paddle Lite model", ".nb"},
-                                               {"an ncnn model", ".param"},
-                                               {"a Vitis AI model", ".xmodel"},
-                                               {"a model that is converted already", ".avm"},
-                                               {"a zip archive", ".zip", "PK\3\4"},
-                                               {"a compressed archive", ".gz .tgz", "\x1f\x8b"}}};
+constexpr auto kForeign = std::to_array<Foreign>({{"a TensorFlow Lite model", ".tflite", "TFL3", 4},
+                                                  {"a TensorFlow model", ".pb .pbtxt"},
+                                                  {"a Keras model", ".h5 .keras", "\x89HDF"},
+                                                  {"a Caffe model", ".prototxt .caffemodel"},
+                                                  {"a PyTorch model", ".pt .pth .jit .torchscript"},
+                                                  {"a file of weights without a graph", ".safetensors .pdparams"},
+                                                  {"an MXNet model", ".params"},
+                                                  {"an ncnn model", ".param"},
+                                                  {"a Vitis AI model", ".xmodel"},
+                                                  {"a model that is converted already", ".avm"},
+                                                  {"a zip archive", ".zip", "PK\3\4"},
+                                                  {"a compressed archive", ".gz .tgz", "\x1f\x8b"}});
 
 std::string kind_of(const fs::path& file) {
   std::string kind = (file.has_extension() ? file.extension() : file.filename()).string();
@@ -85,12 +87,12 @@ void refuse_placeholder(const fs::path& path, std::string_view content) {
   }
 }
 
+bool is_paddle3_program(const fs::path& file) {
+  return kind_of(file) == ".json" && map_file(file).text().find("\"base_code\"") != std::string_view::npos;
+}
+
 void refuse_foreign(const fs::path& file, std::string_view content) {
   const std::string name = quote(file.filename().string());
-  if (content.starts_with('{') && content.substr(0, 4096).find("\"base_code\"") != std::string_view::npos) {
-    throw Error(name + " is a Paddle 3 JSON program, which Avocet does not read",
-                "export a .pdmodel with FLAGS_enable_pir_api=0, or convert the model with paddle2onnx");
-  }
   for (const Foreign& foreign : kForeign) {
     const bool is_signed = !foreign.signature.empty() && content.size() > foreign.offset &&
                            content.substr(foreign.offset).starts_with(foreign.signature);
@@ -107,20 +109,26 @@ std::string listed(const std::vector<fs::path>& files) {
 }
 
 fs::path model_in(const fs::path& folder) {
+  if (const auto config = paddle::find_edgeboard_config(folder)) return *config;
   const std::vector<fs::path> files = files_in(folder);
   std::vector<fs::path> models;
   for (const fs::path& file : files) {
     if (std::ranges::count(kNamings, kind_of(file), &Naming::model) > 0) models.push_back(file);
+    // PaddleX ships a model in both of Paddle's forms.
+    if (is_paddle3_program(file) && !namesake(file, ".pdmodel")) models.push_back(file);
   }
   if (models.size() == 1) return models[0];
   if (!models.empty()) throw Error("the folder holds several models: " + listed(models), "name one of them");
-  for (const fs::path& file : files) refuse_foreign(file, kind_of(file) == ".json" ? map_file(file).text() : "");
-  throw Error("the folder holds no .onnx, .pdmodel, __model__ or .cfg file", kFormatsHint);
+  for (const fs::path& file : files) {
+    if (kind_of(file) == ".json") refuse_placeholder(file, map_file(file).text());
+    refuse_foreign(file, "");
+  }
+  throw Error("the folder holds no .onnx, .pdmodel, Paddle 3 .json, __model__, .nb or .cfg file", kFormatsHint);
 }
 
 fs::path model_for_weights(const fs::path& weights, const Naming& naming) {
   if (const auto model = namesake(weights, naming.model)) return *model;
-  if (const auto program = namesake(weights, ".json")) refuse_foreign(*program, map_file(*program).text());
+  if (const auto program = namesake(weights, ".json"); program && is_paddle3_program(*program)) return *program;
   const std::vector<fs::path> models = neighbours(weights, naming.model);
   if (models.size() == 1) return models[0];
   throw Error(fmt::format("it holds only weights, and no {} file beside it has its name", naming.model),
@@ -147,6 +155,7 @@ SourceFiles find_source(const fs::path& source) {
   const fs::path file = fs::is_directory(source, ignored) ? model_in(source) : source;
   const Bytes content = map_file(file);
   refuse_placeholder(file, content.text());
+  if (is_paddle3_program(file) || paddle::is_edgeboard_config(file)) return {"paddle", file};
   const std::string kind = kind_of(file);
   for (const Naming& naming : kNamings) {
     if (kind == naming.weights) return {naming.format, model_for_weights(file, naming), file};

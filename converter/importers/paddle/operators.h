@@ -13,6 +13,9 @@ std::vector<Operator> detection_operators();
 std::vector<Operator> layer_operators();
 std::vector<Operator> movement_operators();
 
+// All the families.
+const OperatorTable& operators();
+
 // From Paddle's number for an element type. Throws if it is not supported.
 DType element_type(int64_t number);
 

@@ -15,17 +15,19 @@ constexpr const char* kLfsPointer = "version https://git-lfs.github.com/spec/v1\
 
 TEST(BadSources, EachKindOfWrongFileIsNamed) {
   const ScratchFolder scratch;
-  const std::array<const char*, 3> cases[] = {{"m.onnx", "", "is empty"},
-                                              {"m.onnx", kLfsPointer, "Git LFS pointer"},
-                                              {"m.onnx", "\n<!DOCTYPE html>", "web page"},
-                                              {"m.onnx", "....TFL3", "TensorFlow Lite"},
-                                              {"m.onnx", "not a model", "truncated or corrupt"},
-                                              {"m.pdmodel", "not a model", "truncated or corrupt"},
-                                              {"m.cfg", "not a model", "starts with [net]"},
-                                              {"m.pt", "PK\3\4", "PyTorch"},
-                                              {"m.json", R"({"base_code":{"magic":"pir"}})", "Paddle 3 JSON"},
-                                              {"other.weights", "1234", "only weights"},
-                                              {"m.txt", "not a model", "not a model in a format"}};
+  const std::array<const char*, 3> cases[] = {
+      {"m.onnx", "", "is empty"},
+      {"m.onnx", kLfsPointer, "Git LFS pointer"},
+      {"m.onnx", "\n<!DOCTYPE html>", "web page"},
+      {"m.onnx", "....TFL3", "TensorFlow Lite"},
+      {"m.onnx", "not a model", "truncated or corrupt"},
+      {"m.pdmodel", "not a model", "truncated or corrupt"},
+      {"m.cfg", "not a model", "starts with [net]"},
+      {"m.pt", "PK\3\4", "PyTorch"},
+      {"m.json", R"({"base_code":{"magic":"pir"}})", "truncated or corrupt"},
+      {"m.json", R"({"base_code":{"magic":"pir","version":5}})", "version 5 of Paddle's JSON"},
+      {"other.weights", "1234", "only weights"},
+      {"m.txt", "not a model", "not a model in a format"}};
   for (const auto& [name, content, message] : cases) {
     write_file(scratch / name, content);
     EXPECT_THAT(import_error(scratch / name), HasSubstr(message)) << name;
@@ -39,7 +41,7 @@ TEST(BadSources, RealModelsThatCannotBeConvertedSayWhy) {
   SKIP_WITHOUT_SHARED_DATA();
   const std::pair<const char*, const char*> cases[] = {
 
-      {"arch/paddle/pir_ppocr_mobile_det", "Paddle 3 JSON"},
+      {"arch/paddle/pir_ppocr_mobile_det", "--random-weights"},
       {"arch/paddle/resnet50_pdmodel", "--random-weights"},
       {"arch/darknet/yolov3-tiny.cfg", "--random-weights"},
       {"models/onnx/yunet", "several models"},
