@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 PASSED = Path(os.environ.get("AVOCET_CACHE", Path.home() / ".cache" / "avocet")) / "tidy"
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"
 # The first build that compiles a source decides its flags, so the second serves only sources for ARM alone.
 BUILDS = [ROOT / "build", ROOT / "build-arm64"]
 

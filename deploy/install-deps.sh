@@ -40,7 +40,7 @@ want() {
         python3-gi systemd)
       requirements+=(test) ;;
     lint)
-      packages+=(clang-format-19 clang-tidy-19 git python3-venv shellcheck verilator)
+      packages+=(clang-format-19 clang-tidy-22 git python3-venv shellcheck verilator)
       requirements+=(lint) ;;
     arm64)
       packages+=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
