@@ -54,17 +54,37 @@ class Pixelwise {
     return add(std::move(layer), outputs);
   }
 
+  // Each pixel's maximum or minimum, in `copies` channels. In a round of the tournament, one convolution compares
+  // neighbours. A winner passes on as two channels, a and the saturated excess, which the next round's weights add up.
+  View best(View field, int64_t sign, int64_t copies) {
+    int64_t parts = 1;
+    int64_t bias = 0;
+    const auto part_weight = [sign](int64_t part) { return part == 0 ? 1 : sign; };
+    while (std::ssize(field.channels) > parts) {
+      // The last of an odd number meets its neighbour again.
+      std::vector<int64_t>& channels = field.channels;
+      if (std::ssize(channels) / parts % 2 != 0) {
+        const std::vector<int64_t> again(channels.end() - 2 * parts, channels.end() - parts);
+        channels.insert(channels.end(), again.begin(), again.end());
+      }
+      const int64_t pairs = std::ssize(channels) / parts / 2;
+      std::vector<int64_t> biases;
+      for (int64_t pair = 0; pair < pairs; ++pair) biases.insert(biases.end(), {bias, INT8_MIN});
+      const auto weight = [&](int64_t output, int64_t input) {
+        const bool is_first = input < parts;
+        if (output == 0) return is_first ? part_weight(input) : 0;
+        return (is_first ? -sign : sign) * part_weight(input % parts);
+      };
+      field = mix(field, biases, {}, weight, pairs);
+      parts = 2;
+      bias = -sign * INT8_MIN;
+    }
+    return mix(field, Shape(copies, bias), {}, [&](int64_t /*copy*/, int64_t part) { return part_weight(part); });
+  }
+
   // A layer that gives `bias` less how far each channel falls short of its pixel's maximum or minimum.
   Layer shortfall(const View& x, int64_t sign, int64_t bias) {
-    View best = x;
-    while (best.channels.size() > 1) {
-      // The halves of an odd number share a channel.
-      const int64_t half = ceil_div<int64_t>(std::ssize(best.channels), 2);
-      const View low{best.plane, {best.channels.begin(), best.channels.begin() + half}};
-      const View high{best.plane, {best.channels.end() - half, best.channels.end()}};
-      best = add(add_extremum(builder_, source(low), source(high), sign, plane(half)), half);
-    }
-    return exact_add(source(x), source(repeat(best, std::ssize(x.channels))), sign, -sign, bias);
+    return exact_add(source(x), source(best(x, sign, std::ssize(x.channels))), sign, -sign, bias);
   }
 
   // Clears all ones but the first, or the last. The result may have more channels, which are zero.
@@ -102,6 +122,8 @@ Layer add_extremum(NetworkBuilder& builder, const Source& a, const Source& b, in
   return exact_add(a, builder.pointwise(excess), 1, sign, -sign * INT8_MIN);
 }
 
+View add_channel_maximum(NetworkBuilder& builder, const View& x) { return Pixelwise(builder, x).best(x, 1, 1); }
+
 // An exponential passes as two bytes, its level and what that leaves. The division is a count: the peak is at least j
 // exactly if the sum is at most 2 * dividend / (2 * j - 1), and one output channel tests that for each j.
 Layer add_softmax(NetworkBuilder& builder, const View& x, const Softmax& op) {
@@ -138,13 +160,18 @@ Layer add_softmax(NetworkBuilder& builder, const View& x, const Softmax& op) {
           .range = op.requantize->range()};
 }
 
-// The winner's channel selects a weight for each byte of its index. No weight is -128, so bytes pass as two halves.
+// The winner's channel selects a weight for each byte of its index. No weight is -128, so those of a long axis
+// pass as two halves.
 View add_arg_reduction(NetworkBuilder& builder, const View& x, const ArgReduce& op) {
   constexpr int64_t kIndexBytes = 3;  // hold the most channels that a plane has
   Pixelwise pixels(builder, x);
   Layer is_best = pixels.shortfall(x, op.largest ? 1 : -1, 1);
   is_best.range = kZeroOrOne;
   const View winner = pixels.single_out(pixels.add(std::move(is_best), std::ssize(x.channels)), op.last_of_ties);
+  if (std::ssize(winner.channels) <= kMaxWeight + 1) {
+    return pixels.mix(winner, Shape(sizeof(int64_t)), {},
+                      [](int64_t byte, int64_t index) { return byte == 0 ? index : 0; });
+  }
   const View halves = pixels.mix(winner, Shape(2 * kIndexBytes), {}, [](int64_t half, int64_t index) {
     const int64_t byte = modulo((index >> (half / 2 * 8)) - INT8_MIN, 256) + INT8_MIN;
     return half % 2 == 0 ? byte / 2 : byte - byte / 2;

@@ -12,6 +12,8 @@
 namespace avocet::fpga {
 namespace {
 
+constexpr int64_t kMaxChannelsCompared = 2048;
+
 // The axes of `shape` that a source's y and x follow, or -1.
 std::pair<int64_t, int64_t> spatial_axes(const Shape& shape) {
   const int64_t rank = std::ssize(shape);
@@ -75,11 +77,11 @@ class Lowering {
     alone_in_plane_.insert(result());
   }
 
-  // The rows and columns of a window.
+  // The rows and columns of a window. A depth along which it does nothing is more of the batch.
   static std::pair<WindowAxis, WindowAxis> image_axes(const Window& window, const WindowGeometry& geometry) {
-    require(window.rank() <= 2, "it has three spatial axes, and the FPGA takes at most two");
     const auto& axes = geometry.axes;
-    return window.rank() == 2 ? std::pair{axes[1], axes[2]} : std::pair{axes[2], WindowAxis{}};
+    require(Axis{axes[0]}.is_identity(), "it slides along three spatial axes, and the FPGA along at most two");
+    return window.rank() >= 2 ? std::pair{axes[1], axes[2]} : std::pair{axes[2], WindowAxis{}};
   }
 
   Source windowed(const Source& source, const Window& window) const {
@@ -155,7 +157,22 @@ class Lowering {
     return layer;
   }
 
+  // A maximum over whole rows of one channel would use one lane, so each row becomes the channels of a pixel.
+  View maximum_of_rows() {
+    const Plane from = builder_.plane_for(operand(0));
+    const Plane home = builder_.storage_of(builder_.whole(builder_.dense(operand(0))));
+    const int64_t width = home.channels == from.width ? home.width : 1;
+    const View pixels = builder_.reshaped(input(), {from.rows / width, width, from.width});
+    return builder_.reshaped(add_channel_maximum(builder_, pixels), builder_.plane_for(result()));
+  }
+
   void lower(const Pool& op) {
+    const Source whole = windowed(builder_.pointwise(input()), op.window);
+    if (op.kind == PoolKind::kMax && input().channels.size() == 1 && whole.y.is_identity() && covers_all(whole.x) &&
+        whole.x.input <= kMaxChannelsCompared) {
+      builder_.bind(result(), maximum_of_rows());
+      return;
+    }
     try {
       add_result([&] { return separate(pool(op)); });
     } catch (const TooLarge&) {

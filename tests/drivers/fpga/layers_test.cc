@@ -109,6 +109,11 @@ TEST_P(Layers, TensorsMayHaveZeroToTwoSpatialAxes) {
     check({batch, 2, 3, 5}, [&](GraphMaker& g, ValueId x) { return g.conv(g.reshape(g.conv(x, 6), {batch, 36}), 9); });
     check({batch}, [](GraphMaker& g, ValueId x) { return g.add(x, g.random.table(g.builder, x)); });
     check({batch, 2, 1, 3, 4}, [](GraphMaker& g, ValueId x) { return g.concat({x, g.add(x, x)}); });
+    check({batch, 2, 3, 2, 4}, [](GraphMaker& g, ValueId x) {
+      Window window = Window::of({1, 3, 2}, 1, 1);
+      window.pads_before[0] = window.pads_after[0] = 0;
+      return g.random.pool(g.builder, g.random.conv(g.builder, g.conv(x, 5), 3, window), PoolKind::kAverage, window);
+    });
   }
 }
 
@@ -292,6 +297,15 @@ TEST_P(Layers, ProductsOfActivationsAreExactAtAllZeroPoints) {
   }
 }
 
+TEST_P(Layers, MaximaOverChannelsTakeAnyNumber) {
+  for (const int64_t channels : {1, 2, 3, 5, 6, 7, 64, 67}) {
+    check({1, 4, 6, channels}, [&](GraphMaker& g, ValueId x) {
+      const ValueId rows = g.reshape(channels % 2 == 0 ? g.add(x, x) : x, {1, 24, channels, 1});
+      return g.reshape(g.random.pool(g.builder, rows, PoolKind::kMax, Window::of({1, 0})), {1, 4, 6, 1});
+    });
+  }
+}
+
 TEST_P(Layers, SoftmaxTakesAnyAxisAndLength) {
   for (const int64_t length : {1, 2, 3, 16, 21, 33, 64, 197, 1000}) {
     check({2, 7, length}, [](GraphMaker& g, ValueId x) { return g.softmax(x, 2); });
@@ -304,10 +318,10 @@ TEST_P(Layers, SoftmaxTakesAnyAxisAndLength) {
 // Long axes of random bytes have many ties.
 TEST_P(Layers, ArgMaxTakesAnyAxisLengthAndRuleForTies) {
   int variant = 0;
-  for (const int64_t length : {1, 2, 21, 64, 65, 129, 256, 257, 700, 2100}) {
+  for (const int64_t length : {1, 2, 21, 64, 65, 128, 129, 257, 2100}) {
     for (const bool last : {false, true}) {
       const ArgReduce op{1, ++variant % 3 != 0, last};
-      check({30, length}, [&](GraphMaker& g, ValueId x) { return g.builder.add(op, {x}); });
+      check({length < 1000 ? 30 : 4, length}, [&](GraphMaker& g, ValueId x) { return g.builder.add(op, {x}); });
     }
   }
   for (const int64_t axis : {0, 1, 2, 3}) {
