@@ -6,6 +6,17 @@
 #include "converter/passes/lower_quantized.h"
 
 namespace avocet::converter {
+namespace {
+
+// Powers and exponentials, as in a spelled-out normalisation, span more than eight bits can sum.
+bool widens_range(const Node* node) {
+  if (const auto* unary = match<Unary>(node)) return unary->kind == UnaryKind::kExp;
+  const auto* binary = match<Binary>(node);
+  return binary != nullptr &&
+         (binary->kind == BinaryKind::kPow || (binary->kind == BinaryKind::kMul && node->inputs[0] == node->inputs[1]));
+}
+
+}  // namespace
 
 DisjointSets::DisjointSets(size_t count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
 
@@ -85,6 +96,7 @@ bool Plan::has_integer_form(const Node& node) const {
   }
   if (const auto* pad = node.as<Pad>()) return pad->value == 0;
   if (const auto* reduce = node.as<Reduce>()) {  // as pools and a convolution
+    if (widens_range(uses_.producer[node.inputs[0]])) return false;
     const auto is_open = [&](int64_t axis) { return graph_.type(node.inputs[0]).shape[axis] == kOpen; };
     return reduce->kind == ReduceKind::kMean || reduce->kind == ReduceKind::kMax ||
            (reduce->kind == ReduceKind::kSum && std::ranges::none_of(reduce->axes, is_open));

@@ -60,7 +60,9 @@ def save_convolutions_around_a_softmax(path, shape, random):
         [
             helper.make_node("Conv", ["x", "w1"], ["a"], pads=[1] * 4),
             helper.make_node("Softmax", ["a"], ["b"], axis=1),
-            helper.make_node("Mul", ["a", "b"], ["c"]),
+            # A quotient of two activations has no integer form, which keeps the softmax in float too.
+            helper.make_node("Exp", ["b"], ["e"]),
+            helper.make_node("Div", ["a", "e"], ["c"]),
             helper.make_node("Conv", ["c", "w2"], ["y"], pads=[1] * 4),
         ],
         "sandwich",

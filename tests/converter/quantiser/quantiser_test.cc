@@ -211,6 +211,14 @@ TEST_F(Quantiser, ReducesAnyAxesInIntegers) {
   EXPECT_GT(decibels(actual, expected), 30);
 }
 
+TEST_F(Quantiser, TakesTheMeanOfSquaresInFloat) {
+  const ValueId x = conv(input, 8);
+  const ValueId variance = b.add(Reduce{ReduceKind::kMean, {3}}, {binary(BinaryKind::kMul, x, x)});
+  finish(conv(binary(BinaryKind::kMul, x, unary(UnaryKind::kReciprocal, unary(UnaryKind::kSqrt, variance))), 3));
+  EXPECT_THAT(layers(), testing::Contains("Reduce"));
+  EXPECT_GT(decibels(actual, expected), 28);
+}
+
 TEST_F(Quantiser, KeepsASegmentationIntegerToItsEnd) {
   const ValueId logits = b.add(Resize{Interpolation::kLinear}, {conv(input, 5), b.integers({16, 16})});
   finish(b.add(ArgReduce{3}, {b.add(Softmax{3}, {logits})}));
