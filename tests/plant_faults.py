@@ -21,6 +21,7 @@ RANDOM_PROGRAMS = ("rtl_test", "Rtl.*Tiny")
 CONTAINMENT = ("containment_test", "*")
 LAYERS = ("fpga_test", "Layers.*/emulated_tiny")
 LAYERS_ON_RTL = ("fpga_test", "Layers.*/rtl_tiny")
+FAULTS_AND_RESETS = ("rtl_test", "RtlFaults.*:ShortRun.*")
 QUEUE = ("accelerator_test", "*")
 
 
@@ -38,9 +39,14 @@ FAULTS = [
     Fault("packed-borrow", f"{RTL}/compute/avocet_array.sv", "high - 8'(low[7])", "high", RANDOM_PROGRAMS),
     Fault("ignored-wready", f"{RTL}/transfer/avocet_write_port.sv", "if (axi_i.w_ready) beat", "beat", CONTAINMENT),
     Fault("one-byte-over", f"{RTL}/transfer/avocet_burst_checker.sv", ".size)", ".size) + 1", CONTAINMENT),
+    Fault("undrained-reset", f"{RTL}/control/avocet_control.sv", " && bus_idle_i;", ";", FAULTS_AND_RESETS),
     Fault("overwrite-hazard", "drivers/fpga/assembler.cc", "first.writes || second.writes", "first.writes", LAYERS),
     Fault("stale-weights", "drivers/fpga/assembler.cc", "ring_head_ - profile_.weight_bytes", "0", LAYERS),
     Fault("max-pads-zero", "drivers/fpga/lowering.cc", ".padding = INT8_MIN", ".padding = 0", LAYERS),
+    Fault("unannounced-store", "drivers/fpga/streamer.cc", " || is_last", " || (is_last && false)", LAYERS),
+    Fault("clipped-term", "drivers/fpga/product.cc", "zero_point - INT8_MIN)", "zero_point + INT8_MAX)", LAYERS),
+    Fault("truncated-peak", "drivers/fpga/comparisons.cc", "(2 * peak - 1)", "(2 * peak)", LAYERS),
+    Fault("wrong-tie", "drivers/fpga/comparisons.cc", "groups), last);", "groups), false);", LAYERS),
     Fault("unsynced-inputs", "drivers/fpga/xrt/accelerator.cc", "if (run.inputs) on", "if (false) on", QUEUE),
 ]
 
@@ -70,11 +76,15 @@ def is_caught(tree: Path, fault: Fault) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=[fault.name for fault in FAULTS])
-    chosen = parser.parse_args().only
+    parser.add_argument("--dry-run", action="store_true", help="only check that every fault can still be planted")
+    arguments = parser.parse_args()
+    chosen = arguments.only
     faults = [fault for fault in FAULTS if not chosen or fault.name in chosen]
     for fault in faults:
         if (ROOT / fault.file).read_text().count(fault.sound) != 1:
             sys.exit(f"error: {fault.file} no longer has `{fault.sound}` exactly once; update the fault {fault.name}")
+    if arguments.dry_run:
+        return
 
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder) / "avocet"

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/error.h"
 #include "fpga_kernels/isa/isa.h"
 #include "fpga_kernels/sim/testbench.h"
 #include "tests/fpga_kernels/copy_program.h"
@@ -54,6 +55,13 @@ class RtlFaults : public testing::Test {
     Bytes outputs(inputs.size());
     EXPECT_EQ(bench.run({program, inputs, outputs, {}}, kCycleLimit).status, 0U);
     EXPECT_EQ(outputs, inputs);
+  }
+
+  void reset() {
+    bench.write(registers::kSoftReset, 1);
+    for (int polls = 0; bench.read(registers::kSoftReset) != 0; ++polls) require(polls < 10'000, "the reset hangs");
+    EXPECT_FALSE(bench.memory().working());
+    EXPECT_EQ(bench.read(registers::kControl), registers::kIdle);
   }
 
   void TearDown() override { expect_working(); }
@@ -134,10 +142,83 @@ TEST_F(RtlFaults, ASoftResetAtAnyMomentLeavesAWorkingKernel) {
   for (uint64_t cycles = 1; cycles < 16'000; cycles += cycles / 2 + 29) {
     bench.start(extents);
     bench.advance(cycles);
-    bench.write(registers::kSoftReset, 1);
-    for (int polls = 0; bench.read(registers::kSoftReset) != 0; ++polls) ASSERT_LT(polls, 10'000);
-    EXPECT_FALSE(bench.memory().working());
+    reset();
     expect_working();
+  }
+}
+
+// A program that copies a few bytes from the inputs to the outputs, in regions that a test may spoil.
+class ShortRun : public RtlFaults {
+ protected:
+  static constexpr int kCopied = 300;
+  static constexpr uint64_t kNowhere = 1 << 30;
+  using Extents = std::array<registers::Extent, registers::kRegionCount>;
+
+  ShortRun() {
+    std::vector<uint8_t>& program = regions[0];
+    isa::encode({{Opcode::kLoad}, isa::Transfer{.region = Region::kInputs, .rows = 1, .bytes = kCopied}}, program);
+    isa::encode({{Opcode::kStore, {.load = 1}}, isa::Transfer{.region = Region::kOutputs, .rows = 1, .bytes = kCopied}},
+                program);
+    isa::encode(isa::Instruction{{Opcode::kEnd}, {}}, program);
+    for (size_t r = 0; r < regions.size(); ++r) {
+      sound.at(r) = {(r + 1) << 24U, static_cast<uint32_t>(r == 0 ? program.size() : kCopied)};
+      regions.at(r).resize(sim::Memory::kPageBytes);
+      bench.memory().map(sound.at(r).address, std::as_writable_bytes(std::span(regions.at(r))));
+    }
+  }
+
+  Extents unmapped(Region region) const {
+    Extents extents = sound;
+    extents.at(static_cast<size_t>(region)).address = kNowhere;
+    return extents;
+  }
+
+  Status finish(const Extents& extents) {
+    bench.start(extents);
+    for (int polls = 0; (bench.read(registers::kControl) & registers::kDone) == 0; ++polls) {
+      require(polls < 10'000, "the run hangs");
+    }
+    return static_cast<Status>(bench.read(registers::kStatus));
+  }
+
+  void expect_a_copy() {
+    std::ranges::fill(regions[1], ++copies_);
+    ASSERT_EQ(finish(sound), Status::kSuccess);
+    EXPECT_EQ(std::ranges::count(regions[2], copies_), kCopied);
+  }
+
+  std::array<std::vector<uint8_t>, registers::kRegionCount> regions;
+  Extents sound;
+
+ private:
+  uint8_t copies_ = 0;
+};
+
+TEST_F(ShortRun, ABusErrorInAFetchALoadOrAStoreEndsTheRunAtItsInstruction) {
+  for (const Region region : {Region::kProgram, Region::kInputs, Region::kOutputs}) {
+    EXPECT_EQ(finish(unmapped(region)), Status::kBusError);
+    EXPECT_EQ(bench.read(registers::kFaultingInstruction), region == Region::kOutputs ? 1U : 0U);
+    EXPECT_FALSE(bench.memory().working());
+    expect_a_copy();
+  }
+}
+
+// The moments cover the wait for the clear, the run, the draining of the bus after each kind of end, and the time
+// after.
+TEST_F(ShortRun, ASoftResetRecoversFromEveryStateOfEveryEnding) {
+  reset();
+  Extents too_short = sound;
+  too_short[2].size = kCopied - 1;
+  for (const Extents& extents : {sound, too_short, unmapped(Region::kOutputs)}) {
+    bool has_ended = false;
+    for (uint64_t cycles = 0; !has_ended && !HasFailure(); cycles += 7) {
+      bench.start(extents);
+      bench.advance(cycles);
+      has_ended = (bench.read(registers::kControl) & registers::kIdle) != 0;
+      if (cycles % 2 == 1) bench.write(registers::kSoftReset, 1);
+      reset();
+      expect_a_copy();
+    }
   }
 }
 
