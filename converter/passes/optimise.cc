@@ -12,6 +12,7 @@ std::span<const Pass> optimising_passes() {
   // recognised before it is sunk. Simplifying comes after sinking, as it turns some transposes into reshapes.
   static constexpr std::array kPasses{kMerge,
                                       Pass{"recognising channel shuffles", recognise_shuffles},
+                                      Pass{"recognising normalisations", recognise_normalisations},
                                       Pass{"sinking transposes", sink_transposes},
                                       kSimplify,
                                       kMerge,

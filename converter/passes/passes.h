@@ -21,6 +21,9 @@ Graph recognise_shuffles(const Graph& graph);
 // Replaces the spelled-out forms of SiLU, hard-sigmoid, hard-swish, Mish and GELU.
 Graph recognise_activations(const Graph& graph);
 
+// Replaces the spelled-out forms of layer and RMS normalisation.
+Graph recognise_normalisations(const Graph& graph);
+
 // Moves transposes toward the outputs, through every node that can work in either layout, until they cancel.
 Graph sink_transposes(const Graph& graph);
 

@@ -32,7 +32,7 @@ size_t free_operands(const Graph& graph, const Node& node) {
   if (is_any<Binary, Compare, Select, Concat>(node)) return node.inputs.size();
   if (const auto* quantize = node.as<Quantize>()) return quantize->result.is_per_tensor() ? 1 : 0;
   if (is_any<Gather>(node)) return graph.type(node.inputs[1]).rank() <= 1 ? 1 : 0;
-  return is_any<Unary, Clamp, Cast, Table, Dequantize, Softmax, Slice, Pad, Reduce, ArgReduce>(node) ? 1 : 0;
+  return is_any<Unary, Clamp, Cast, Table, Dequantize, Softmax, Slice, Pad, Reduce, ArgReduce, Normalize>(node) ? 1 : 0;
 }
 
 // For each value, the layout in which no later node would need a transpose. Nothing where its readers disagree.
@@ -226,6 +226,9 @@ class Sinker {
       softmax->axis = layout[softmax->axis];
     } else if (auto* search = std::get_if<ArgReduce>(&op)) {
       search->axis = layout[search->axis];
+    } else if (auto* normalize = std::get_if<Normalize>(&op)) {
+      normalize->axes = permute(layout, normalize->axes);
+      std::ranges::sort(normalize->axes);
     } else if (auto* slice = std::get_if<Slice>(&op)) {
       slice->axes = permute(layout, slice->axes);
     } else if (auto* gather = std::get_if<Gather>(&op)) {

@@ -262,5 +262,24 @@ TEST(Optimise, HandlesAVeryDeepNetwork) {
   EXPECT_EQ(optimise(std::move(n.b).finish()).nodes.size(), 2 * 3000 + 2);
 }
 
+TEST(Optimise, RecognisesSpelledOutNormalisationsAndKeepsThemChannelsLast) {
+  using enum BinaryKind;
+  for (int form = 0; form < 8; ++form) {
+    Network n({2, 3, 4, 5});
+    const auto mean = [&](ValueId x, int64_t axis = 1) { return n.b.add(Reduce{ReduceKind::kMean, {axis}}, {x}); };
+    const ValueId x = n.conv(n.input, 6);
+    const ValueId c = form % 4 == 3 ? x : n.binary(kSub, x, mean(x, form == 6 ? 2 : 1));
+    const ValueId variance = n.with(kAdd, mean(form % 2 == 0 ? n.with(kPow, c, 2) : n.mul(c, c)), 1e-3F);
+    const ValueId root = n.unary(UnaryKind::kSqrt, variance);
+    const ValueId y = form % 3 == 0   ? n.binary(kDiv, c, root)
+                      : form % 3 == 1 ? n.mul(n.unary(UnaryKind::kReciprocal, root), c)
+                                      : n.mul(c, n.with(kPow, variance, -0.5F));
+    const Names left = n.optimised({n.conv(n.batch_norm(y), 2)});
+    EXPECT_EQ(std::ranges::count(left, "Normalize"), 1) << form;
+    // A mean over another axis is no part of the normalisation.
+    EXPECT_EQ(left.size(), form == 6 ? 7 : 5) << form;
+  }
+}
+
 }  // namespace
 }  // namespace avocet::converter
