@@ -3,6 +3,18 @@
 #include "vision/decoder.h"
 
 namespace avocet::vision {
+namespace {
+
+// Does the work, and adds it to the profile if there is one.
+template <typename Work>
+auto profiled(const RunOptions& options, const char* name, const char* kind, const Work& work) {
+  const Clock::time_point began = Clock::now();
+  auto result = work();
+  if (options.profile != nullptr) options.profile->push_back({name, kind, "cpu", began, Clock::now() - began});
+  return result;
+}
+
+}  // namespace
 
 ImageModel::ImageModel(Model model, std::shared_ptr<const Device> device)
     : recipe_(std::move(model.recipe)), session_(std::move(model.graph), device) {
@@ -26,9 +38,11 @@ const Preprocessor& ImageModel::preprocessor() const {
 Image ImageModel::decode(const Bytes& file) const { return preprocessor().decode(file); }
 
 ImageResult ImageModel::run(const Image& image, const ImageOptions& options) const {
-  RunResult ran = image_session().run(preprocessor().inputs(image), options.run);
-  ImageResult result =
-      decoder_->decode(ran.outputs, frame(preprocessor_->recipe(), image.source_size()), options.threshold);
+  const auto inputs = profiled(options.run, "image", "preprocessing", [&] { return preprocessor().inputs(image); });
+  RunResult ran = image_session().run(inputs, options.run);
+  ImageResult result = profiled(options.run, "result", "postprocessing", [&] {
+    return decoder_->decode(ran.outputs, frame(preprocessor_->recipe(), image.source_size()), options.threshold);
+  });
   result.fpga_cycles = ran.fpga_cycles;
   result.fault = std::move(ran.fault);
   return result;

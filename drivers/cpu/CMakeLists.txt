@@ -1,10 +1,13 @@
 find_path(HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
 
 avocet_library(cpu
-  SOURCES chain.cc convolution.cc cpu_driver.cc depthwise.cc elementwise.cc movement.cc output_stage.cc plan.cc product.cc
-          rearrangement.cc reduction.cc winograd.cc
+  SOURCES chain.cc convolution.cc cpu_driver.cc depthwise.cc elementwise.cc indexing.cc matmul.cc movement.cc
+          normalize.cc output_stage.cc plan.cc product.cc rearrangement.cc recurrent.cc reduction.cc sampling.cc
+          typed_maps.cc winograd.cc
   PUBLIC avocet_driver
   PRIVATE avocet_reference)
+# At -O2, g++ vectorises only loops that leave no remainder.
+set_source_files_properties(indexing.cc reduction.cc typed_maps.cc winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # Compiles kernels for one Highway target, into the namespace avocet::cpu::SET.
 function(avocet_cpu_kernels set highway_target)

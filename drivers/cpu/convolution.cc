@@ -78,7 +78,7 @@ class MatrixConvolution : public Convolution {
     const std::string layout =
         fmt::format("panels {} {} {}", fmt::ptr(&arithmetic_), groups_, filter.taps ? to_string(*filter.taps) : "");
     const Tensor weights = weights_in_use(filter);
-    packed_ = shop.cache.get<Bytes>(filter.weights, layout, [&] { return pack(weights); });
+    packed_ = shop.cache.get<Bytes>(filter.weights, layout, [&] { return pack(weights, shop.arena); });
     // A ConvTranspose leaves the zero point out of its bias, since each phase has a share of its own.
     const int32_t offset = arithmetic_.offset + (filter.taps ? padding_ : 0);
     for (int64_t o = 0; integer_ && o < outputs_; ++o) {
@@ -142,8 +142,8 @@ class MatrixConvolution : public Convolution {
     return (pixel * geometry_.channels + group * group_inputs_) * element_bytes_;
   }
 
-  Bytes pack(const Tensor& weights) const {
-    Bytes packed = Bytes::allocate(groups_ * panels_.bytes() + kMaxVectorBytes);
+  Bytes pack(const Tensor& weights, PageArena& arena) const {
+    Bytes packed = arena.allocate(groups_ * panels_.bytes() + kMaxVectorBytes);
     for (int64_t group = 0; group < groups_; ++group) {
       const int64_t first = group * group_outputs_ * depth_;
       std::byte* out = packed.data() + group * panels_.bytes();

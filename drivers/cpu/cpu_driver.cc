@@ -46,7 +46,7 @@ class CpuExecution : public Execution {
   CpuExecution(const Graph& graph, const Plan& plan, ThreadPool& pool)
       : plan_(plan),
         pool_(pool),
-        workspace_(Bytes::allocate(workspace_bytes(plan, pool))),
+        workspace_(PageArena().allocate(workspace_bytes(plan, pool))),
         values_(plan.places.size()) {
     for (ValueId value = 0; value < values_.size(); ++value) {
       const auto [kind, index] = plan.places[value];
@@ -88,7 +88,7 @@ class CpuExecution : public Execution {
 class CpuSegment : public Segment {
  public:
   CpuSegment(Graph graph, const Kernels& kernels, ThreadPool& pool, WeightCache& cache)
-      : graph_(std::move(graph)), pool_(pool), plan_(make_plan({graph_, kernels, pool.size(), cache})) {}
+      : graph_(std::move(graph)), pool_(pool), plan_(plan_for(kernels, cache)) {}
 
   Estimate estimate() const override {
     return {.weight_bytes = plan_.needs.weights, .workspace_bytes = workspace_bytes(plan_, pool_)};
@@ -99,6 +99,11 @@ class CpuSegment : public Segment {
   }
 
  private:
+  Plan plan_for(const Kernels& kernels, WeightCache& cache) const {
+    PageArena arena;
+    return make_plan({graph_, kernels, pool_.size(), cache, arena});
+  }
+
   Graph graph_;
   ThreadPool& pool_;
   Plan plan_;

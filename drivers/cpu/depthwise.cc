@@ -38,7 +38,7 @@ class Depthwise : public Convolution {
         bias_(round_up(outputs_, kBlockColumns)) {
     const Tensor& weights = *shop.graph.constant(layer.head().inputs[1]);
     packed_ = shop.cache.get<Bytes>(weights, fmt::format("depthwise {} {}", fmt::ptr(&arithmetic_), word_taps_),
-                                    [&] { return pack(weights); });
+                                    [&] { return pack(weights, shop.arena); });
     std::memcpy(bias_.data(), shop.graph.constant(layer.head().inputs[2])->bytes().data(), outputs_ * kWordBytes);
     const int64_t taps = y_.kernel * x_.kernel;
     for (int64_t c = 0; integer_ && c < outputs_; ++c) {
@@ -100,11 +100,11 @@ class Depthwise : public Convolution {
   // The last word of a line ends at its last tap, and the first may start before its first.
   int64_t last_tap(int64_t word) const { return x_.kernel - 1 - (line_words_ - 1 - word) * word_taps_; }
 
-  Bytes pack(const Tensor& weights) const {
+  Bytes pack(const Tensor& weights, PageArena& arena) const {
     const int64_t lanes = arithmetic_.lanes;
 
     const int64_t tap_bytes = kWordBytes / arithmetic_.taps_per_word;
-    Bytes packed = Bytes::allocate(round_up(outputs_, kBlockColumns) * words() * kWordBytes);
+    Bytes packed = arena.allocate(round_up(outputs_, kBlockColumns) * words() * kWordBytes);
     std::ranges::fill(packed.span(), std::byte{0});
     for (int64_t i = 0; i < weights.size(); ++i) {
       const int64_t c = i / (y_.kernel * x_.kernel);

@@ -1,5 +1,7 @@
 #include "drivers/cpu/elementwise.h"
 
+#include <cmath>
+
 #include "drivers/cpu/loop_nest.h"
 #include "graph/geometry.h"
 
@@ -54,7 +56,11 @@ MapCall float_binary(const Graph& graph, const MapKernels& k, const Node& node, 
       return {};
   }
   const Tensor* exponent = graph.constant(node.inputs[1]);
-  return {exponent != nullptr && exponent->size() == 1 && exponent->elements<float>()[0] == 2 ? k.square : nullptr};
+  if (exponent == nullptr || exponent->size() != 1) return {};
+  const float power = exponent->elements<float>()[0];
+  if (power == 2 || power == 3) return {power == 2 ? k.square : k.cube};
+  const bool is_fraction = power != std::floor(power) && std::abs(power) < 4;
+  return {is_fraction ? k.fractional_power : nullptr, {.alpha = power}};
 }
 
 MapCall integer_binary(const Graph& graph, const MapKernels& k, const Node& node, const Binary& op) {
@@ -82,13 +88,13 @@ class MapStep : public Step {
  public:
   MapStep(const Graph& graph, const Node& node, const MapCall& call)
       : call_(call),
-        operands_{node.inputs[0], node.inputs[call.operands - 1]},
+        operands_{node.inputs[call.operands / 3], node.inputs[call.operands - 1], node.inputs[0]},
         result_(node.outputs[0]),
-        in_bytes_(static_cast<int64_t>(size_of(graph.type(node.inputs[0]).dtype))),
+        in_bytes_(static_cast<int64_t>(size_of(graph.type(operands_[0]).dtype))),
         out_bytes_(static_cast<int64_t>(size_of(graph.type(result_).dtype))) {
     const Shape& shape = graph.type(result_).shape;
-    outer_ = LoopNest(shape, broadcast_strides(graph.type(operands_[0]).shape, shape.size()),
-                      broadcast_strides(graph.type(operands_[1]).shape, shape.size()));
+    const auto strides = [&](size_t i) { return broadcast_strides(graph.type(operands_[i]).shape, shape.size()); };
+    outer_ = LoopNest(shape, strides(0), strides(1), strides(2));
     columns_ = outer_.take_last();
     rows_ = outer_.take_last();
   }
@@ -117,14 +123,15 @@ class MapStep : public Step {
     const LoopNest::Offsets offsets = outer_.offsets(row / rows_.count);
     const auto source = [&](size_t i) {
       const int64_t at = offsets[i] + row % rows_.count * rows_.strides[i] + first * columns_.strides[i];
-      return MapSource{frame.values[operands_[i]] + at * in_bytes_, rows_.strides[i], columns_.strides[i] == 0};
+      return MapSource{frame.values[operands_[i]] + at * (i == 2 ? 1 : in_bytes_), rows_.strides[i],
+                       columns_.strides[i] == 0};
     };
     std::byte* out = frame.values[result_] + (row * columns_.count + first) * out_bytes_;
-    call_.kernel({rows, end - first, source(0), source(1), out, columns_.count}, call_.parameters);
+    call_.kernel({rows, end - first, source(0), source(1), out, columns_.count, source(2)}, call_.parameters);
   }
 
   MapCall call_;
-  std::array<ValueId, 2> operands_;
+  std::array<ValueId, 3> operands_;  // as in a Map
   ValueId result_;
   int64_t in_bytes_;
   int64_t out_bytes_;
@@ -160,7 +167,8 @@ MapCall map_call(const Graph& graph, const MapKernels& kernels, const Node& node
 }
 
 StepPointer make_elementwise(const Workshop& shop, const Node& node) {
-  const MapCall call = map_call(shop.graph, shop.kernels.map, node);
+  MapCall call = map_call(shop.graph, shop.kernels.map, node);
+  if (call.kernel == nullptr) call = typed_map_call(shop.graph, node);
   return call.kernel == nullptr ? nullptr : std::make_unique<MapStep>(shop.graph, node, call);
 }
 

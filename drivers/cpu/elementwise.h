@@ -13,4 +13,7 @@ struct MapCall {
 
 MapCall map_call(const Graph& graph, const MapKernels& kernels, const Node& node);
 
+// For the nodes that map_call() leaves: Compare, Select, Cast, and arithmetic on indices. These are never fused.
+MapCall typed_map_call(const Graph& graph, const Node& node);
+
 }  // namespace avocet::cpu

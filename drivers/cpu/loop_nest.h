@@ -6,10 +6,10 @@
 
 namespace avocet::cpu {
 
-// Walks two strided tensors together, in as few loops as their strides allow.
+// Walks up to three strided tensors together, in as few loops as their strides allow.
 class LoopNest {
  public:
-  using Offsets = std::array<int64_t, 2>;
+  using Offsets = std::array<int64_t, 3>;
 
   struct Axis {
     int64_t count = 1;
@@ -18,11 +18,14 @@ class LoopNest {
 
   LoopNest() = default;
 
-  LoopNest(std::span<const int64_t> shape, std::span<const int64_t> a, std::span<const int64_t> b) {
+  LoopNest(std::span<const int64_t> shape, std::span<const int64_t> a, std::span<const int64_t> b = {},
+           std::span<const int64_t> c = {}) {
     for (size_t i = 0; i < shape.size(); ++i) {
       if (shape[i] == 1) continue;
-      Axis axis{shape[i], {a[i], b[i]}};
-      if (!axes_.empty() && axes_.back().strides == Offsets{a[i] * shape[i], b[i] * shape[i]}) {
+      Axis axis{shape[i], {a[i], b.empty() ? 0 : b[i], c.empty() ? 0 : c[i]}};
+      Offsets whole = axis.strides;
+      for (int64_t& stride : whole) stride *= shape[i];
+      if (!axes_.empty() && axes_.back().strides == whole) {
         axis.count *= take_last().count;
       }
       axes_.push_back(axis);

@@ -4,9 +4,8 @@
 #include <utility>
 
 namespace avocet::cpu {
-namespace {
 
-RescaleBlock make_block(std::span<const Rescale> rescales) {
+RescaleBlock make_rescale_block(std::span<const Rescale> rescales, const std::function<int64_t(size_t)>& largest_sum) {
   RescaleBlock block{.suits_floats = true};
   for (size_t i = 0; i < kBlockColumns; ++i) {
     const Rescale rescale = i < rescales.size() ? rescales[i] : Rescale{};
@@ -17,12 +16,10 @@ RescaleBlock make_block(std::span<const Rescale> rescales) {
     block.right[i] = steps.right;
     block.factor[i] = factor;
     block.shifts_left |= steps.left > 0;
-    block.suits_floats &= factor == 0 || factor >= 0x1p-16F;
+    block.suits_floats &= factor == 0 || factor >= 0x1p-16F || (largest_sum && largest_sum(i) <= 1 << 24);
   }
   return block;
 }
-
-}  // namespace
 
 // sum * m / 2^shift is (sum * (m << up) / 2^32) / 2^(shift + up - 32). The inner quotient may be floored first, as long
 // as the outer shift drops at least one bit, the one that decides the rounding.
@@ -55,8 +52,18 @@ OutputStage::OutputStage(const Workshop& shop, const Layer& layer, Kernel kernel
     range_ = requantize->range();
     for (int64_t group = 0; group < channels_; group += group_channels) {
       for (int64_t c = 0; c < group_channels; c += kBlockColumns) {
-        rescales_.push_back(make_block(
-            std::span(requantize->rescales).subspan(group + c, std::min(kBlockColumns, group_channels - c))));
+        const auto largest_sum = [&](size_t i) {
+          const Tensor& weights = *shop.graph.constant(layer.head().inputs[1]);
+          const int64_t depth = weights.size() / channels_;
+          const int64_t channel = group + c + static_cast<int64_t>(i);
+          int64_t sum = std::abs(int64_t{shop.graph.constant(layer.head().inputs[2])->elements<int32_t>()[channel]});
+          for (const int8_t weight : weights.elements<int8_t>().subspan(channel * depth, depth))
+            sum += int64_t{UINT8_MAX} * std::abs(weight);
+          return sum;
+        };
+        rescales_.push_back(make_rescale_block(
+            std::span(requantize->rescales).subspan(group + c, std::min(kBlockColumns, group_channels - c)),
+            largest_sum));
       }
     }
   }
@@ -73,7 +80,7 @@ OutputStage::OutputStage(const Workshop& shop, const Layer& layer, Kernel kernel
     const MapKernel map = follower.call.kernel;
     if (n == 1 && kernel == Kernel::kAddsAndClamps && map == shop.kernels.map.add && other.pixel_stride != 0) {
       residual_ = other.value;
-    } else if (map == shop.kernels.map.clamp && followers_.empty() && !bounds_) {
+    } else if (kernel != Kernel::kStores && map == shop.kernels.map.clamp && followers_.empty() && !bounds_) {
       bounds_ = {follower.call.parameters.alpha, follower.call.parameters.beta};
     } else {
       followers_.push_back(follower);

@@ -6,7 +6,7 @@
 
 namespace avocet::cpu {
 
-// A convolution and the element-wise nodes that are fused into it.
+// A convolution or a Normalize, and the element-wise nodes that are fused into it.
 struct Layer {
   std::vector<const Node*> nodes;
 
@@ -17,6 +17,14 @@ struct Layer {
 
 // True if `node` can overwrite `value`, a layer's result, piece by piece with its own.
 bool can_follow(const Workshop& shop, ValueId value, const Node& node);
+
+// Of at most kBlockColumns channels. `largest_sum` bounds the magnitude of a channel's sums, if that is known.
+RescaleBlock make_rescale_block(std::span<const Rescale> rescales,
+                                const std::function<int64_t(size_t channel)>& largest_sum = {});
+
+// True for a Normalize that can head a Layer.
+bool heads_normalization(const Graph& graph, const Node& node);
+StepPointer make_normalization(const Workshop& shop, const Layer& layer);
 
 // Some channels of some pixels of a layer's result.
 struct Patch {
@@ -31,7 +39,7 @@ struct Patch {
 class OutputStage {
  public:
   // What the kernel that stores float sums does by itself.
-  enum class Kernel { kClamps, kAddsAndClamps };
+  enum class Kernel { kStores, kClamps, kAddsAndClamps };
 
   // Rescales are kept in blocks that start anew every `group_channels` channels.
   OutputStage(const Workshop& shop, const Layer& layer, Kernel kernel, int64_t group_channels);

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "drivers/cpu/convolution.h"
+#include "drivers/cpu/matmul.h"
 #include "drivers/reference/reference.h"
 
 namespace avocet::cpu {
@@ -17,14 +18,7 @@ struct Group {
 };
 
 StepPointer make_reference_step(const Graph& graph, const Node& node) {
-  return make_step([&graph, &node](const Frame& frame) {
-    std::vector<const std::byte*> operands(node.inputs.size());
-    std::vector<std::byte*> results(node.outputs.size());
-    const auto pointer = [&](ValueId value) { return frame.values[value]; };
-    std::ranges::transform(node.inputs, operands.begin(), pointer);
-    std::ranges::transform(node.outputs, results.begin(), pointer);
-    reference::run_node(graph, node, operands, results);
-  });
+  return make_step([&graph, &node](const Frame& frame) { run_on_reference(graph, node, frame); });
 }
 
 class Planner {
@@ -42,6 +36,8 @@ class Planner {
   }
 
   Plan plan() && {
+    // Weights are read once, to be packed, so a mapped model need not be held twice.
+    for (const Node& node : graph_.nodes) release_constants(node);
     for (const Node& node : graph_.nodes) with_context(describe(node), [&] { add(node); });
     std::erase_if(groups_, [](const Group& group) { return group.nodes.empty(); });
     place_values();
@@ -50,6 +46,14 @@ class Planner {
   }
 
  private:
+  void release_constants(const Node& node) const {
+    constexpr size_t kLeastBytes = 4 << 10;
+    for (const ValueId value : node.inputs) {
+      const Tensor* constant = graph_.constant(value);
+      if (constant != nullptr && constant->bytes().size() >= kLeastBytes) release_pages(constant->bytes());
+    }
+  }
+
   bool is_empty(ValueId value) const { return element_count(graph_.type(value).shape) == 0; }
 
   bool touches_empty(const Node& node) const {
@@ -64,13 +68,16 @@ class Planner {
   void add(const Node& node) {
     if (node.as<Reshape>() != nullptr && share_memory(node.inputs[0], node.outputs[0])) return;
     if (touches_empty(node)) return groups_.push_back({.nodes = {&node}, .step = make_reference_step(graph_, node)});
-    if (heads_layer(graph_, node)) {
-      Layer layer = grow_layer(node);
+    if (is_read_in_place(graph_, uses_, node)) return;
+    if (!fused_[node.outputs[0]]) {
+      Layer layer = grow(node);
+      for (const Node* taken : layer.nodes) fused_[taken->outputs[0]] = true;
       waiting_[layer.nodes.back()] = std::move(layer);
-    } else if (!fused_[node.outputs[0]]) {
-      groups_.push_back({.nodes = {&node}, .step = make_single_step(node)});
     }
-    if (const auto ready = waiting_.extract(&node)) add(ready.mapped());
+    if (const auto ready = waiting_.extract(&node)) {
+      add(ready.mapped());
+      if (is_convolution(ready.mapped().head())) release_constants(ready.mapped().head());
+    }
   }
 
   // A reshape costs nothing, unless both of its sides belong to the caller.
@@ -84,25 +91,37 @@ class Planner {
     return true;
   }
 
-  Layer grow_layer(const Node& head) {
+  bool heads_product(const Node& node) const {
+    return node.as<MatMul>() != nullptr && graph_.type(node.outputs[0]).dtype == DType::kFloat32;
+  }
+
+  Layer grow(const Node& head) const {
+    if (heads_product(head))
+      return {grow_product(shop_, uses_, head, [&](const Node& node) { return !fused_[node.outputs[0]]; })};
     Layer layer{{&head}};
+    if (!heads_layer(graph_, head) && !heads_normalization(graph_, head)) return layer;
     // A transposed convolution's pixels are finished apart from their neighbours, so few channels would not fill a
     // vector.
     if (head.as<ConvTranspose>() != nullptr && graph_.type(layer.result()).shape.back() < 8) return layer;
     while (const Node* next = uses_.only_reader(layer.result())) {
       if (fused_[next->outputs[0]] || !can_follow(shop_, layer.result(), *next)) break;
-      fused_[next->outputs[0]] = true;
       layer.nodes.push_back(next);
     }
     return layer;
   }
 
   void add(const Layer& layer) {
-    if (layer.head().as<ConvTranspose>() != nullptr) {
-      return groups_.push_back({.nodes = layer.nodes, .step = make_transposed_convolution(shop_, layer)});
+    if (StepPointer step = make_unchained_step(layer)) {
+      Group group{.step = std::move(step)};
+      for (const Node* node : layer.nodes) {
+        for (const ValueId value : node->inputs) {
+          const Node* producer = uses_.producer[value];
+          if (producer != nullptr && is_read_in_place(graph_, uses_, *producer)) group.nodes.push_back(producer);
+        }
+        group.nodes.push_back(node);
+      }
+      return groups_.push_back(std::move(group));
     }
-    if (StepPointer step = make_winograd(shop_, layer))
-      return groups_.push_back({.nodes = layer.nodes, .step = std::move(step)});
     ConvolutionPointer convolution = make_convolution(shop_, layer);
     Group group;
     if (const auto before = chains_.find(layer.input());
@@ -116,8 +135,15 @@ class Planner {
     groups_.push_back(std::move(group));
   }
 
-  StepPointer make_single_step(const Node& node) const {
-    for (const auto make : {make_elementwise, make_movement, make_reduction, make_matmul}) {
+  // Null for a convolution that may join a chain.
+  StepPointer make_unchained_step(const Layer& layer) const {
+    const Node& node = layer.head();
+    if (heads_layer(graph_, node))
+      return (node.as<Conv>() != nullptr ? make_winograd : make_transposed_convolution)(shop_, layer);
+    if (heads_normalization(graph_, node)) return make_normalization(shop_, layer);
+    if (heads_product(node)) return make_product(shop_, uses_, layer.nodes);
+    for (const auto make : {make_elementwise, make_movement, make_reduction, make_integer_product, make_indexing,
+                            make_sampling, make_recurrent}) {
       if (StepPointer step = make(shop_, node)) return step;
     }
     return make_reference_step(graph_, node);
@@ -158,7 +184,7 @@ class Planner {
   const Graph& graph_;
   Uses uses_;
   std::vector<ValueId> owners_;           // of each value's memory
-  std::vector<bool> fused_;               // the results of nodes that follow a convolution in its layer
+  std::vector<bool> fused_;               // the results of nodes that a layer has taken
   std::map<const Node*, Layer> waiting_;  // by their last nodes
   std::map<ValueId, size_t> chains_;      // the group that gives each result of a Conv's layer
   std::vector<Group> groups_;
@@ -166,6 +192,15 @@ class Planner {
 };
 
 }  // namespace
+
+void run_on_reference(const Graph& graph, const Node& node, const Frame& frame) {
+  std::vector<const std::byte*> operands(node.inputs.size());
+  std::vector<std::byte*> results(node.outputs.size());
+  const auto pointer = [&](ValueId value) { return frame.values[value]; };
+  std::ranges::transform(node.inputs, operands.begin(), pointer);
+  std::ranges::transform(node.outputs, results.begin(), pointer);
+  reference::run_node(graph, node, operands, results);
+}
 
 Plan make_plan(const Workshop& shop) { return Planner(shop).plan(); }
 

@@ -3,9 +3,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "drivers/cpu/loop_nest.h"
-#include "graph/geometry.h"
-
 namespace avocet::cpu {
 namespace {
 
@@ -17,70 +14,6 @@ constexpr int64_t kLeastBlockRows = 60;
 constexpr int64_t kMostBlockRows = 96;
 constexpr int64_t kBlockBytes = 96 << 10;
 constexpr int64_t kMostBlockBytes = 2 << 20;
-
-// Packs each right-hand matrix once, then multiplies blocks of rows.
-class MatMulStep : public Step {
- public:
-  MatMulStep(const Workshop& shop, const Node& node)
-      : node_(node),
-        rows_(*(shop.graph.type(node.outputs[0]).shape.end() - 2)),
-        depth_(shop.graph.type(node.inputs[0]).shape.back()),
-        columns_(shop.graph.type(node.outputs[0]).shape.back()),
-        right_matrices_(element_count(shop.graph.type(node.inputs[1]).shape) / (depth_ * columns_)),
-        panels_(shop.kernels.matrix.floats, depth_, columns_),
-        block_rows_(block_rows(shop.kernels.matrix.floats, rows_, panels_.depth_bytes())) {
-    const auto leading = [&](ValueId value) {
-      const std::span<const int64_t> shape = shop.graph.type(value).shape;
-      return shape.first(shape.size() - 2);
-    };
-    const auto shape = leading(node.outputs[0]);
-    matrices_ = LoopNest(shape, broadcast_strides(leading(node.inputs[0]), shape.size()),
-                         broadcast_strides(leading(node.inputs[1]), shape.size()));
-  }
-
-  Needs needs() const override { return {.shared = static_cast<size_t>(right_matrices_ * panels_.bytes())}; }
-
-  void run(const Frame& frame) const override {
-    const auto* right = reinterpret_cast<const float*>(frame.values[node_.inputs[1]]);
-    frame.for_each_range(right_matrices_, panels_.bytes(), [&](int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i) {
-        panels_.pack(right + i * depth_ * columns_, columns_, 1, frame.shared + i * panels_.bytes());
-      }
-    });
-    const int64_t blocks = ceil_div(rows_, block_rows_);
-    frame.for_each_range(matrices_.count() * blocks, block_rows_ * panels_.bytes() / 8,
-                         [&](int64_t first, int64_t end) {
-                           for (int64_t i = first; i < end; ++i) multiply(frame, i / blocks, i % blocks * block_rows_);
-                         });
-  }
-
- private:
-  void multiply(const Frame& frame, int64_t matrix, int64_t row) const {
-    static constexpr std::array<std::byte, kBlockColumns * kWordBytes> kZeros{};
-    const auto [left, right] = matrices_.offsets(matrix);
-    for (int64_t column = 0; column < columns_; column += kBlockColumns) {
-      panels_.multiply(
-          {.rows = std::min(block_rows_, rows_ - row),
-           .columns = std::min(kBlockColumns, columns_ - column),
-           .left = frame.values[node_.inputs[0]] + (left * rows_ + row) * depth_ * kWordBytes,
-           .left_stride = depth_ * kWordBytes,
-           .panel = frame.shared + right * panels_.bytes(),
-           .start = kZeros.data(),
-           .out = frame.values[node_.outputs[0]] + ((matrix * rows_ + row) * columns_ + column) * kWordBytes,
-           .out_stride = columns_ * kWordBytes},
-          column);
-    }
-  }
-
-  const Node& node_;
-  int64_t rows_;
-  int64_t depth_;
-  int64_t columns_;
-  int64_t right_matrices_;
-  Panels panels_;
-  int64_t block_rows_;
-  LoopNest matrices_;
-};
 
 }  // namespace
 
@@ -118,17 +51,28 @@ void Panels::pack(const float* source, int64_t depth_stride, int64_t column_stri
   });
 }
 
-void Panels::pack(const int8_t* source, int64_t column_stride, std::byte* out) const {
+template <typename Element, typename Source>
+void Panels::pack_integers(const Source* source, int64_t column_stride, std::byte* out) const {
   const int64_t group = arithmetic_.group;
-  const int64_t size = arithmetic_.element_bytes;
   std::fill_n(out, bytes(), std::byte{0});
   for_each_panel(out, [&](int64_t first, int64_t columns, int64_t width, std::byte* panel) {
     for (int64_t k = 0; k < depth_; ++k) {
-      std::byte* to = panel + (k / group * width * group + k % group) * size;
-      for (int64_t c = 0; c < columns; ++c)
-        put_element(to + c * group * size, source[(first + c) * column_stride + k], size);
+      Element* to = reinterpret_cast<Element*>(panel) + k / group * width * group + k % group;
+      const Source* from = source + first * column_stride + k;
+      for (int64_t c = 0; c < columns; ++c) to[c * group] = static_cast<Element>(+from[c * column_stride]);
     }
   });
+}
+
+void Panels::pack(const int8_t* source, int64_t column_stride, std::byte* out) const {
+  if (arithmetic_.element_bytes == 1) return pack_integers<int8_t>(source, column_stride, out);
+  if (arithmetic_.element_bytes == 2) return pack_integers<int16_t>(source, column_stride, out);
+  pack_integers<int32_t>(source, column_stride, out);
+}
+
+void Panels::pack(const int16_t* source, int64_t column_stride, std::byte* out) const {
+  if (arithmetic_.element_bytes == 2) return pack_integers<int16_t>(source, column_stride, out);
+  pack_integers<int32_t>(source, column_stride, out);
 }
 
 // A later slice starts from the sums that the one before it stored, so slicing changes no bit.
@@ -169,11 +113,6 @@ int64_t column_shares(int threads, int64_t blocks, int64_t columns, int64_t colu
   constexpr int64_t kLeastTaskWork = 1 << 18;
   const int64_t wanted = threads == 1 ? 1 : ceil_div(threads * kTasksPerThread, blocks);
   return std::min({wanted, columns * column_work / kLeastTaskWork + 1, ceil_div(columns, kBlockColumns)});
-}
-
-StepPointer make_matmul(const Workshop& shop, const Node& node) {
-  if (node.as<MatMul>() == nullptr || shop.graph.type(node.outputs[0]).dtype != DType::kFloat32) return nullptr;
-  return std::make_unique<MatMulStep>(shop, node);
 }
 
 }  // namespace avocet::cpu

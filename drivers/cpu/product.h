@@ -27,6 +27,7 @@ class Panels {
   // Element (k, column) of the matrix is source[k * depth_stride + column * column_stride].
   void pack(const float* source, int64_t depth_stride, int64_t column_stride, std::byte* out) const;
   void pack(const int8_t* source, int64_t column_stride, std::byte* out) const;
+  void pack(const int16_t* source, int64_t column_stride, std::byte* out) const;  // if elements are that wide
 
   // `product.panel` is all that pack() wrote. The rest of `product` starts at `first_column`, which starts a panel.
   void multiply(const PanelProduct& product, int64_t first_column) const;
@@ -35,6 +36,9 @@ class Panels {
   // Calls body(first column, columns, width, memory) for each panel.
   template <typename Body>
   void for_each_panel(std::byte* out, const Body& body) const;
+
+  template <typename Element, typename Source>
+  void pack_integers(const Source* source, int64_t column_stride, std::byte* out) const;
 
   const Arithmetic& arithmetic_;
   int64_t depth_;

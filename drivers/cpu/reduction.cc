@@ -1,4 +1,5 @@
 // Pooling, reductions and softmax.
+#include "base/softmax.h"
 #include "drivers/cpu/step.h"
 #include "graph/geometry.h"
 
@@ -107,7 +108,7 @@ StepPointer make_pool(const Workshop& shop, const Node& node, const Pool& op) {
   return std::make_unique<PoolStep>(shop, node, op, kernels[dtype == DType::kInt8][op.kind == PoolKind::kAverage]);
 }
 
-// A float tensor seen as [outer, size, inner] around some neighbouring axes.
+// A tensor seen as [outer, size, inner] around some neighbouring axes.
 struct Fold {
   Fold(const Node& node, std::span<const int64_t> shape, int64_t first, int64_t last)
       : input(node.inputs[0]),
@@ -156,6 +157,66 @@ StepPointer make_softmax(const ReductionKernels& k, const Fold& f) {
   });
 }
 
+// Each line's levels are stored in the result, which a vector kernel then multiplies by the line's peak.
+class IntegerSoftmax : public Step {
+ public:
+  IntegerSoftmax(const Workshop& shop, const Fold& fold, const Softmax& op, const Requantize& requantize)
+      : f_(fold),
+        exponentials_(op.exponentials),
+        rescale_(requantize.rescales[0]),
+        multiply_(shop.kernels.map.mul_int8),
+        parameters_{
+            .zero_a = INT8_MIN, .zero_b = INT8_MIN, .product = split(kOverTopLevel), .range = requantize.range()} {
+    for (const int32_t e : exponentials_) levels_.push_back(static_cast<int8_t>(exponential_level(e) + INT8_MIN));
+  }
+
+  void run(const Frame& frame) const override {
+    const auto* in = reinterpret_cast<const int8_t*>(frame.values[f_.input]);
+    auto* out = reinterpret_cast<int8_t*>(frame.values[f_.result]);
+    if (f_.inner > 1) {
+      return f_.for_each_piece(frame, [&](int64_t outer, int64_t column, int64_t columns) {
+        const int64_t at = outer * f_.size * f_.inner + column;
+        std::array<int8_t, kPieceChannels> peaks{};
+        for (int64_t c = 0; c < columns; ++c) peaks[c] = store_levels(in + at + c, out + at + c, f_.inner);
+        multiply_({f_.size, columns, {out + at, f_.inner}, {peaks.data()}, out + at, f_.inner}, parameters_);
+      });
+    }
+    frame.for_each_range(f_.outer, 16 * f_.size, [&](int64_t row, int64_t end) {
+      std::array<int8_t, kPieceChannels> peaks{};
+      for (; row < end; row += kPieceChannels) {
+        const int64_t rows = std::min(kPieceChannels, end - row);
+        const int64_t at = row * f_.size;
+        for (int64_t r = 0; r < rows; ++r) peaks[r] = store_levels(in + at + r * f_.size, out + at + r * f_.size, 1);
+        multiply_({rows, f_.size, {out + at, f_.size}, {peaks.data(), 1, true}, out + at, f_.size}, parameters_);
+      }
+    });
+  }
+
+ private:
+  // Returns the peak. It and the levels are stored less 128.
+  [[gnu::always_inline]] int8_t store_levels(const int8_t* in, int8_t* out, int64_t step) const {
+    const int32_t* exponentials = exponentials_.data();
+    const int8_t* levels = levels_.data();
+    const int64_t end = f_.size * step;
+    int8_t largest = INT8_MIN;
+    for (int64_t i = 0; i < end; i += step) largest = std::max(largest, in[i]);
+    int64_t sum = 0;
+    for (int64_t i = 0; i < end; i += step) {
+      const int shortfall = largest - in[i];
+      sum += exponentials[shortfall];
+      out[i] = levels[shortfall];
+    }
+    return static_cast<int8_t>(softmax_peak(sum, rescale_) + INT8_MIN);
+  }
+
+  Fold f_;
+  std::span<const int32_t> exponentials_;
+  std::vector<int8_t> levels_;
+  Rescale rescale_;
+  MapKernel multiply_;
+  MapParameters parameters_;
+};
+
 StepPointer make_reduce(const ReductionKernels& k, const Node& node, const Reduce& op, const Shape& shape) {
   if (op.axes.empty() || op.kind == ReduceKind::kProduct) return nullptr;
   const auto [first, last] = std::ranges::minmax(op.axes);
@@ -193,6 +254,9 @@ StepPointer make_reduce(const ReductionKernels& k, const Node& node, const Reduc
 StepPointer make_reduction(const Workshop& shop, const Node& node) {
   if (const auto* op = node.as<Pool>()) return make_pool(shop, node, *op);
   const TensorType& x = shop.graph.type(node.inputs[0]);
+  if (const auto* op = node.as<Softmax>(); op != nullptr && op->requantize) {
+    return std::make_unique<IntegerSoftmax>(shop, Fold(node, x.shape, op->axis, op->axis), *op, *op->requantize);
+  }
   if (x.dtype != DType::kFloat32) return nullptr;
   if (const auto* op = node.as<Softmax>())
     return make_softmax(shop.kernels.reduction, {node, x.shape, op->axis, op->axis});

@@ -36,7 +36,9 @@ HWY_INLINE Floats exp(Floats x) {
   const Floats rounded = fused(x, splat(1.44269504F), rounder);
   const Floats n = rounded - rounder;
   const Floats r = fused(n, splat(-kLn2Low), fused(n, splat(-kLn2High), x));
-  return fused(exp_series(r), r + r, splat(2.0F)) * hn::BitCast(kF, hn::ShiftLeft<23>(hn::BitCast(kI, rounded)));
+  // 2 e^r, by the polynomial with the least relative error, 1e-7.
+  return polynomial(r, 2.0F, 1.99999941F, 0.999982985F, 0.33335273F, 0.0837959324F, 0.0165806165F) *
+         hn::BitCast(kF, hn::ShiftLeft<23>(hn::BitCast(kI, rounded)));
 }
 
 HWY_INLINE Floats expm1(Floats x) {
@@ -63,6 +65,8 @@ HWY_INLINE Floats log(Floats x) {
 }
 
 HWY_INLINE Floats logistic_divisor(Floats x) { return splat(1.0F) + exp(hn::Neg(x)); }
+
+HWY_INLINE Floats sigmoid(Floats x) { return splat(1.0F) / logistic_divisor(x); }
 
 HWY_INLINE Floats tanh(Floats x) {
   const Floats e = expm1(splat(-2.0F) * hn::Abs(x));

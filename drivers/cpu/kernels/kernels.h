@@ -145,7 +145,7 @@ struct RescaleBlock {
   std::array<int32_t, kBlockColumns> right;
   std::array<float, kBlockColumns> factor;
   bool shifts_left;  // some factor is a quarter or more
-  // Each is zero or at least 2^-16, so a sum with more bits than a float has is far outside int8.
+  // No sum has more bits than a float, or else its factor is zero or takes it far outside int8.
   bool suits_floats;
 };
 
@@ -173,7 +173,7 @@ struct MapSource {
   bool splat = false;  // a row is one element, repeated
 };
 
-// An element-wise function of one or two operands. `out` may be one of them.
+// An element-wise function of its operands. `out` may be one of them.
 struct Map {
   int64_t rows;
   int64_t columns;
@@ -181,6 +181,7 @@ struct Map {
   MapSource b;
   void* out;
   int64_t out_stride;
+  MapSource c;  // a Select's condition
 };
 
 struct MapParameters {
@@ -192,15 +193,27 @@ struct MapParameters {
   SplitRescale product{};
   OutputRange range;
   const int8_t* table = nullptr;
+  int kind = 0;  // for a kernel that serves several
 };
 
 using MapKernel = void (*)(const Map&, const MapParameters&);
 
+// One step of one sequence, as graph/primitives.h defines it. The states change in place, and `out` gets a copy of `h`.
+struct Cell {
+  int64_t hidden;
+  const float* gates;
+  const float* sums;
+  float* h;
+  float* c;
+  float* out;
+};
+
 struct MapKernels {
   MapKernel abs, neg, floor, ceil, round, reciprocal, sqrt, square, exp, log, erf, tanh, sigmoid, softplus, leaky_relu,
-      elu, hard_sigmoid, hard_swish, silu, mish, gelu, clamp;
+      elu, hard_sigmoid, hard_swish, silu, mish, gelu, clamp, cube, fractional_power;
   MapKernel add, sub, mul, div, min, max, prelu;
   MapKernel add_int8, mul_int8, min_int8, max_int8, table, quantize, dequantize_int8, dequantize_uint8;
+  std::array<void (*)(const Cell&), 4> cells;  // by CellKind
 };
 
 // Windows of one shape at even steps, each reduced channel by channel into one output pixel.
@@ -262,9 +275,21 @@ struct ReductionKernels {
   Window sum, min, max;
   Rows sum_rows, min_rows, max_rows, softmax_rows;
   void (*softmax_columns)(const float* in, float* out, int64_t size, int64_t columns, int64_t stride);
+  void (*normalize_rows)(const float* in, float* out, int64_t rows, int64_t size, float epsilon, bool center);
+  void (*add_whole_numbers)(const float* in, int32_t* sums, int64_t count);  // in whole vectors
+};
+
+// out = start + the weighted sum of four pixels.
+struct PixelMix {
+  int64_t channels;
+  std::array<const float*, 4> pixels;
+  std::array<float, 4> weights;
+  const float* start;
+  float* out;
 };
 
 struct MovementKernels {
+  void (*mix)(const PixelMix&);
   void (*blend_floats)(const LineBlend&);
   void (*blend_int8)(const LineBlend&);
   void (*shuffle)(const RowShuffle&);
@@ -276,8 +301,8 @@ struct MovementKernels {
 // Takes one tile of the input to the points of Winograd's convolution.
 struct WinogradInput {
   int64_t channels;
-  std::array<const float*, 36> pixels;  // row by row
-  float* out;                           // with room for whole vectors
+  std::array<const std::byte*, 36> pixels;  // row by row
+  std::byte* out;                           // with room for whole vectors
   int64_t point_stride;
 };
 
@@ -286,10 +311,10 @@ struct WinogradOutput {
   int64_t channels;
   int64_t height;
   int64_t width;
-  const float* in;
+  const std::byte* in;
   int64_t point_stride;
-  const float* bias;
-  std::byte* out;
+  const std::byte* bias;
+  std::byte* out;  // words
   int64_t line_stride;
   int64_t pixel_stride;
   const std::byte* residual;  // these two as in a PanelProduct
@@ -297,13 +322,22 @@ struct WinogradOutput {
 };
 
 // For tiles of 2, at the points 0, 1, -1 and infinity; and of 4, at 0, kNear, -kNear, kFar, -kFar and infinity. Those
-// lose fewer bits than the usual 1 and 2, and their powers are exact.
+// lose fewer bits than the usual 1 and 2, and their powers are exact. Integers take the usual ones.
 struct WinogradKernels {
   static constexpr float kNear = 0.625F;
   static constexpr float kFar = 1.5F;
 
-  std::array<void (*)(const WinogradInput&), 2> input;
-  std::array<void (*)(const WinogradOutput&), 2> output;
+  // Integer results come out times 4 or times 9 * 64, modulo 2^32. Nine has an inverse, so only the powers of two are
+  // lost.
+  static constexpr std::array<int64_t, 2> kExactBelow{1 << 29, 1 << 25};
+
+  struct Transforms {
+    void (*input)(const WinogradInput&);
+    void (*output)(const WinogradOutput&);
+  };
+
+  std::array<Transforms, 2> floats;
+  std::array<Transforms, 2> integers;  // null unless the matrix kernels multiply 16-bit numbers
 };
 
 struct Kernels {

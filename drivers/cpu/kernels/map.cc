@@ -1,4 +1,10 @@
 // Element-wise kernels.
+
+// This interleaves the long chains of neighbouring vectors, as g++ does by default on ARM.
+#if defined(__x86_64__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "drivers/cpu/kernels/functions.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,14 +37,23 @@ class Row {
 
 // Stores result(a, b, first, count) for each vector of each row. The copy of `map` tells the compiler that no store
 // changes it.
-template <typename In, typename Result>
+template <typename In, int64_t kTogether = 1, typename Result>
 HWY_INLINE void map_to_floats(const Map map, const Result& result) {
   for (int64_t row = 0; row < map.rows; ++row) {
     const Row<In> a(map.a, row);
     const Row<In> b(map.b, row);
     float* out = as<float>(map.out) + row * map.out_stride;
-    for_each_vector(map.columns,
-                    [&](int64_t i, int64_t count) AVOCET_INLINE { store(result(a, b, i, count), kF, out + i, count); });
+    int64_t first = 0;
+    for (; kTogether > 1 && first + kTogether * kLanes <= map.columns; first += kTogether * kLanes) {
+      Floats results[kTogether];
+      AVOCET_UNROLL
+      for (int64_t v = 0; v < kTogether; ++v) results[v] = result(a, b, first + v * kLanes, kLanes);
+      AVOCET_UNROLL
+      for (int64_t v = 0; v < kTogether; ++v) hn::StoreU(results[v], kF, out + first + v * kLanes);
+    }
+    for_each_vector(map.columns - first, [&](int64_t i, int64_t count) AVOCET_INLINE {
+      store(result(a, b, first + i, count), kF, out + first + i, count);
+    });
   }
 }
 
@@ -54,15 +69,18 @@ HWY_INLINE void map_to_int8(const Map map, const OutputRange& range, const Resul
 }
 
 // Each defines a kernel from an expression in x, alpha and beta, or in a and b.
-#define AVOCET_UNARY(name, expression)                                                              \
-  void name##_kernel(const Map& map, const MapParameters& parameters) {                             \
-    [[maybe_unused]] const Floats alpha = splat(parameters.alpha);                                  \
-    [[maybe_unused]] const Floats beta = splat(parameters.beta);                                    \
-    map_to_floats<float>(map, [&](Row<float> row, Row<float>, int64_t i, int64_t n) AVOCET_INLINE { \
-      const Floats x = row.at(i, n);                                                                \
-      return (expression);                                                                          \
-    });                                                                                             \
+#define AVOCET_UNARY_OF(together, name, expression)                                                           \
+  void name##_kernel(const Map& map, const MapParameters& parameters) {                                       \
+    [[maybe_unused]] const Floats alpha = splat(parameters.alpha);                                            \
+    [[maybe_unused]] const Floats beta = splat(parameters.beta);                                              \
+    map_to_floats<float, together>(map, [&](Row<float> row, Row<float>, int64_t i, int64_t n) AVOCET_INLINE { \
+      const Floats x = row.at(i, n);                                                                          \
+      return (expression);                                                                                    \
+    });                                                                                                       \
   }
+#define AVOCET_UNARY(name, expression) AVOCET_UNARY_OF(1, name, expression)
+// Each step of an activation waits for the one before it, so several vectors go together.
+#define AVOCET_ACTIVATION(name, expression) AVOCET_UNARY_OF(kLanes == 1 ? 1 : 4, name, expression)
 #define AVOCET_BINARY(name, expression)                                                                   \
   void name##_kernel(const Map& map, const MapParameters&) {                                              \
     map_to_floats<float>(map, [](Row<float> left, Row<float> right, int64_t i, int64_t n) AVOCET_INLINE { \
@@ -93,19 +111,21 @@ AVOCET_UNARY(round, round_to_even(x))
 AVOCET_UNARY(reciprocal, splat(1.0F) / x)
 AVOCET_UNARY(sqrt, hn::Sqrt(x))
 AVOCET_UNARY(square, hn::Mul(x, x))
-AVOCET_UNARY(exp, exp(x))
+AVOCET_UNARY(cube, hn::Mul(x, x) * x)
+AVOCET_UNARY(fractional_power, exp(log(hn::IfThenElse(x == splat(-kInfinity), hn::Neg(x), x)) * alpha))
+AVOCET_ACTIVATION(exp, exp(x))
 AVOCET_UNARY(log, log(x))
 AVOCET_UNARY(erf, erf(x))
-AVOCET_UNARY(tanh, tanh(x))
-AVOCET_UNARY(sigmoid, splat(1.0F) / logistic_divisor(x))
+AVOCET_ACTIVATION(tanh, tanh(x))
+AVOCET_ACTIVATION(sigmoid, sigmoid(x))
 AVOCET_UNARY(softplus, softplus(x))
-AVOCET_UNARY(leaky_relu, if_negative(x, hn::Mul(x, alpha)))
+AVOCET_ACTIVATION(leaky_relu, if_negative(x, hn::Mul(x, alpha)))
 AVOCET_UNARY(elu, if_negative(x, expm1(x) * alpha))
 AVOCET_UNARY(hard_sigmoid, hard_sigmoid(x, alpha, beta))
-AVOCET_UNARY(hard_swish, hard_sigmoid(x, alpha, beta) * x)
-AVOCET_UNARY(silu, x / logistic_divisor(x))
-AVOCET_UNARY(mish, mish(x))
-AVOCET_UNARY(gelu, gelu(x))
+AVOCET_ACTIVATION(hard_swish, hard_sigmoid(x, alpha, beta) * x)
+AVOCET_ACTIVATION(silu, x / logistic_divisor(x))
+AVOCET_ACTIVATION(mish, mish(x))
+AVOCET_ACTIVATION(gelu, gelu(x))
 AVOCET_UNARY(clamp, clamp(x, alpha, beta))
 
 AVOCET_BINARY(add, a + b)
@@ -162,7 +182,8 @@ void dequantize_kernel(const Map& map, const MapParameters& p) {
                                AVOCET_INLINE { return hn::ConvertTo(kF, x.at(i, n) - zero) * scale; });
 }
 
-// table[x + 128].
+// table[x + 128]. For AVX2, each row of 16 entries but the first of a half is held as its difference from the one
+// before.
 HWY_INLINE Int8s look_up(const int8_t* table, Int8s x) {
 #if HWY_TARGET == HWY_AVX3
   // Without VBMI the finest permute is of 16 bits: fetch the pair of entries, then choose one.
@@ -179,16 +200,18 @@ HWY_INLINE Int8s look_up(const int8_t* table, Int8s x) {
                                       _mm512_mask_blend_epi8(kOddBytes, of_even, _mm512_slli_epi16(of_odd, 8)),
                                       _mm512_mask_blend_epi8(kOddBytes, _mm512_srli_epi16(of_even, 8), of_odd))};
 #elif HWY_TARGET == HWY_AVX2
-  // The saturating addition sets the top bit, which selects zero, unless the index lies in this row of 16 entries.
-  __m256i index = _mm256_xor_si256(x.raw, _mm256_set1_epi8(-128));
-  Int8s found = hn::Zero(kB);
+  // A negative index selects zero, so the rows of each half take part up to the one in which the index lies.
+  Int8s index = x & hn::Set(kB, 0x7f);
+  Int8s halves[2] = {hn::Zero(kB), hn::Zero(kB)};
   AVOCET_UNROLL
-  for (int row = 0; row < 16; ++row) {
-    found |= Int8s{
-        _mm256_shuffle_epi8(hn::LoadDup128(kB, table + 16 * row).raw, _mm256_adds_epu8(index, _mm256_set1_epi8(0x70)))};
-    index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+  for (int row = 0; row < 8; ++row, index -= hn::Set(kB, 16)) {
+    AVOCET_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      halves[half] ^= hn::TableLookupBytesOr0(hn::LoadDup128(kB, table + 128 * half + 16 * row), index);
+      asm("" : "+x"(halves[half].raw), "+x"(index.raw));
+    }
   }
-  return found;
+  return Int8s{_mm256_blendv_epi8(halves[1].raw, halves[0].raw, x.raw)};
 #elif HWY_TARGET == HWY_NEON
   const uint8x16_t index = vreinterpretq_u8_s8(x.raw);
   int8x16_t found = vqtbl4q_s8(vld1q_s8_x4(table + 128), index);
@@ -203,7 +226,16 @@ HWY_INLINE Int8s look_up(const int8_t* table, Int8s x) {
 void table_kernel(const Map& map, const MapParameters& p) {
   // A copy, which no store can change, may stay in registers.
   HWY_ALIGN int8_t table[256];
+#if HWY_TARGET == HWY_AVX2
+  const hn::Full128<int8_t> d;
+  AVOCET_UNROLL
+  for (int at = 0; at < 256; at += 16) {
+    hn::Store(hn::LoadU(d, p.table + at) ^ (at % 128 == 0 ? hn::Zero(d) : hn::LoadU(d, p.table + at - 16)), d,
+              table + at);
+  }
+#else
   std::memcpy(table, p.table, sizeof table);
+#endif
   for (int64_t row = 0; row < map.rows; ++row) {
     const int8_t* in = as<int8_t>(map.a.data) + row * map.a.stride;
     int8_t* out = as<int8_t>(map.out) + row * map.out_stride;
@@ -211,6 +243,42 @@ void table_kernel(const Map& map, const MapParameters& p) {
       store(look_up(table, load(kB, in + i, count)), kB, out + i, count);
     });
   }
+}
+
+// next(x, s, h, c) gives the new h, from functions that load a part of the gates and of the sums.
+template <typename Next>
+HWY_INLINE void step_cell(const Cell cell, const Next& next) {
+  for_each_vector(cell.hidden, [&](int64_t i, int64_t n) AVOCET_INLINE {
+    const auto x = [&](int64_t part) AVOCET_INLINE { return load(kF, cell.gates + part * cell.hidden + i, n); };
+    const auto s = [&](int64_t part) AVOCET_INLINE { return load(kF, cell.sums + part * cell.hidden + i, n); };
+    Floats c = load(kF, cell.c + i, n);
+    const Floats h = next(x, s, load(kF, cell.h + i, n), c);
+    store(c, kF, cell.c + i, n);
+    store(h, kF, cell.h + i, n);
+    store(h, kF, cell.out + i, n);
+  });
+}
+
+void tanh_cell(const Cell& cell) {
+  step_cell(cell, [](auto x, auto s, Floats, Floats&) AVOCET_INLINE { return tanh(x(0) + s(0)); });
+}
+
+void relu_cell(const Cell& cell) {
+  step_cell(cell, [](auto x, auto s, Floats, Floats&) AVOCET_INLINE { return larger(x(0) + s(0), splat(0.0F)); });
+}
+
+void gru_cell(const Cell& cell) {
+  step_cell(cell, [](auto x, auto s, Floats h, Floats&) AVOCET_INLINE {
+    const Floats next = tanh(fused(sigmoid(x(0) + s(0)), s(2), x(2)));
+    return fused(sigmoid(x(1) + s(1)), h - next, next);
+  });
+}
+
+void lstm_cell(const Cell& cell) {
+  step_cell(cell, [](auto x, auto s, Floats, Floats& c) AVOCET_INLINE {
+    c = fused(sigmoid(x(1) + s(1)), c, sigmoid(x(0) + s(0)) * tanh(x(2) + s(2)));
+    return sigmoid(x(3) + s(3)) * tanh(c);
+  });
 }
 
 }  // namespace
@@ -238,6 +306,8 @@ constinit const MapKernels kMap = {
     .mish = mish_kernel,
     .gelu = gelu_kernel,
     .clamp = clamp_kernel,
+    .cube = cube_kernel,
+    .fractional_power = fractional_power_kernel,
     .add = add_kernel,
     .sub = sub_kernel,
     .mul = mul_kernel,
@@ -253,6 +323,7 @@ constinit const MapKernels kMap = {
     .quantize = quantize_kernel,
     .dequantize_int8 = dequantize_kernel<int8_t>,
     .dequantize_uint8 = dequantize_kernel<uint8_t>,
+    .cells = {tanh_cell, relu_cell, gru_cell, lstm_cell},
 };
 
 }  // namespace avocet::cpu::AVOCET_SET

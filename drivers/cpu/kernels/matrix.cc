@@ -21,18 +21,23 @@ constexpr int64_t kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 // The first tiles of a product each fetch this share of what follows the panel, which is the next one to be used.
 constexpr int64_t kPrefetchShares = 4;
 
-template <typename Words, int64_t kRows, int64_t kVectors>
-void multiply_tile(const PanelProduct& p, int64_t first_row, const std::byte* upcoming) {
+// With kWhole, the columns fill their vectors.
+template <typename Words, int64_t kRows, int64_t kVectors, bool kWhole>
+HWY_INLINE void multiply_tile(const PanelProduct& p, int64_t first_row, const std::byte* upcoming) {
   typename Words::Vector sums[kRows][kVectors];
   const int64_t last_count = p.columns - (kVectors - 1) * kLanes;
-  const auto count_of = [&](int64_t v) AVOCET_INLINE { return v + 1 < kVectors ? kLanes : last_count; };
+  const auto count_of = [&](int64_t v) AVOCET_INLINE { return kWhole || v + 1 < kVectors ? kLanes : last_count; };
   const std::byte* rows[kRows];
   AVOCET_UNROLL
   for (int64_t r = 0; r < kRows; ++r) {
     rows[r] = p.left + (first_row + r) * p.left_stride;
-    const auto* start = as<typename Words::Word>(p.start + (first_row + r) * p.start_stride);
+  }
+  const std::byte* start = p.start + first_row * p.start_stride;
+  AVOCET_UNROLL
+  for (int64_t r = 0, at = 0; r < kRows; ++r, at = opaque(at + p.start_stride)) {
     AVOCET_UNROLL
-    for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = load(Words::kTag, start + v * kLanes, count_of(v));
+    for (int64_t v = 0; v < kVectors; ++v)
+      sums[r][v] = load(Words::kTag, as<typename Words::Word>(start + at) + v * kLanes, count_of(v));
   }
 
   int64_t k = 0;
@@ -59,19 +64,45 @@ void multiply_tile(const PanelProduct& p, int64_t first_row, const std::byte* up
   if constexpr (std::is_same_v<Words, FloatWords>) {
     if (p.residual != nullptr) {
       AVOCET_UNROLL
-      for (int64_t r = 0; r < kRows; ++r) {
-        const auto* residual = as<float>(p.residual + (first_row + r) * stride);
+      for (int64_t r = 0, at = first_row * stride; r < kRows; ++r, at = opaque(at + stride)) {
+        const auto* residual = as<float>(p.residual + at);
         AVOCET_UNROLL
         for (int64_t v = 0; v < kVectors; ++v) sums[r][v] += load(kF, residual + v * kLanes, count_of(v));
       }
     }
   }
-  const SumStore<Words> store_sum(p.bounds);
   std::byte* out = p.out + first_row * stride;
-  AVOCET_UNROLL
-  for (int64_t r = 0; r < kRows; ++r) {
+  const auto store_all = [&](const auto& store_sum) AVOCET_INLINE {
     AVOCET_UNROLL
-    for (int64_t v = 0; v < kVectors; ++v) store_sum(sums[r][v], out + r * stride + v * kVectorBytes, count_of(v));
+    for (int64_t r = 0, at = 0; r < kRows; ++r, at = opaque(at + stride)) {
+      AVOCET_UNROLL
+      for (int64_t v = 0; v < kVectors; ++v) store_sum(sums[r][v], out + at + v * kVectorBytes, count_of(v));
+    }
+  };
+  if (kWhole && p.bounds == nullptr) {
+    store_all([](auto sum, std::byte* to, int64_t)
+                  AVOCET_INLINE { hn::StoreU(sum, Words::kTag, as<typename Words::Word>(to)); });
+  } else {
+    store_all(SumStore<Words>(p.bounds));
+  }
+}
+
+template <typename Words, int64_t kRows, int64_t kVectors>
+void multiply_any_tile(const PanelProduct& p, int64_t first_row, const std::byte* upcoming) {
+  multiply_tile<Words, kRows, kVectors, false>(p, first_row, upcoming);
+}
+
+HWY_INLINE const std::byte* upcoming_share(const PanelProduct& p, int64_t vectors, int64_t tile) {
+  const int64_t panel_bytes = vectors * kLanes * p.depth_bytes;
+  return p.panel + (tile < kPrefetchShares ? panel_bytes + tile * (panel_bytes / kPrefetchShares) : 0);
+}
+
+// In a shallow product, whatever surrounds a tile costs as much as its multiplications.
+template <typename Words>
+HWY_NOINLINE void multiply_whole_tiles(const PanelProduct& p, int64_t tiles) {
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    multiply_tile<Words, kTileRows, kTileVectors, true>(p, opaque(tile * kTileRows),
+                                                        upcoming_share(p, kTileVectors, tile));
   }
 }
 
@@ -80,21 +111,25 @@ using Tile = void (*)(const PanelProduct&, int64_t first_row, const std::byte* u
 // By vectors, then by rows.
 template <typename Words, size_t... kIndex>
 constexpr std::array<Tile, sizeof...(kIndex)> all_tiles(std::index_sequence<kIndex...> /*indices*/) {
-  return {multiply_tile<Words, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+  return {multiply_any_tile<Words, kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }
 
 template <typename Words>
 void multiply(const PanelProduct& p) {
   static constexpr auto kTiles = all_tiles<Words>(std::make_index_sequence<kTileRows * kTileVectors>());
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
-  const int64_t panel_bytes = vectors * kLanes * p.depth_bytes;
-  for (int64_t row = 0, tile = 0; row < p.rows; ++tile) {
+  int64_t tile = 0;
+  if (p.columns == kTileVectors * kLanes && p.rows >= kTileRows) {
+    const int64_t rest = p.rows % kTileRows;
+    tile = p.rows / kTileRows - (AVOCET_A53 || rest == 0 || rest >= 4 ? 0 : 1);
+    multiply_whole_tiles<Words>(p, tile);
+  }
+  for (int64_t row = tile * kTileRows; row < p.rows; ++tile) {
     // The last two tiles share their rows, since a tile of one or two rows cannot hide the latency of its sums.
     // The A53 is quick on whole tiles alone.
     const int64_t left = p.rows - row;
     const int64_t rows = left <= kTileRows ? left : AVOCET_A53 ? kTileRows : std::min(kTileRows, (left + 1) / 2);
-    const int64_t ahead = tile < kPrefetchShares ? panel_bytes + tile * panel_bytes / kPrefetchShares : 0;
-    kTiles[(vectors - 1) * kTileRows + rows - 1](p, row, p.panel + ahead);
+    kTiles[(vectors - 1) * kTileRows + rows - 1](p, row, upcoming_share(p, vectors, tile));
     row += rows;
   }
 }
@@ -103,14 +138,28 @@ void multiply(const PanelProduct& p) {
 template <int64_t kGrowth, typename D, typename Convert>
 HWY_INLINE void convert_rows(const RowCopy copy, D d, const Convert& convert) {
   constexpr int64_t kStep = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>);
-  for (int64_t row = 0; row < copy.rows; ++row) {
-    const std::byte* in = copy.in + row * copy.in_stride;
-    std::byte* out = copy.out + row * copy.out_stride;
-    for (int64_t i = 0; i < copy.bytes; i += kStep) {
-      const auto converted = convert(load_before(d, in + i, copy.limit));
-      using Out = hn::DFromV<decltype(converted)>;
-      hn::StoreU(converted, Out(), as<hn::TFromD<Out>>(out + i * kGrowth));
-    }
+  const auto put = [&](hn::Vec<D> vector, std::byte* out) AVOCET_INLINE {
+    const auto converted = convert(vector);
+    using Out = hn::DFromV<decltype(converted)>;
+    hn::StoreU(converted, Out(), as<hn::TFromD<Out>>(out));
+  };
+  const auto for_each_row = [&](const auto& body) AVOCET_INLINE {
+    for (int64_t row = 0; row < copy.rows; ++row)
+      body(copy.in + row * copy.in_stride, copy.out + row * copy.out_stride);
+  };
+  const auto whole = [&](const std::byte* in) AVOCET_INLINE { return hn::LoadU(d, as<hn::TFromD<D>>(in)); };
+  if (copy.limit - copy.in < (copy.rows - 1) * copy.in_stride + copy.bytes + kStep) {
+    for_each_row([&](const std::byte* in, std::byte* out) AVOCET_INLINE {
+      for (int64_t i = 0; i < copy.bytes; i += kStep) put(load_before(d, in + i, copy.limit), out + i * kGrowth);
+    });
+  } else if (copy.bytes <= kStep) {
+    for_each_row([&](const std::byte* in, std::byte* out) AVOCET_INLINE { put(whole(in), out); });
+  } else {
+    for_each_row([&](const std::byte* in, std::byte* out) AVOCET_INLINE {
+      put(whole(in), out);
+      put(whole(in + kStep), out + kStep * kGrowth);
+      for (int64_t i = 2 * kStep; i < copy.bytes; i += kStep) put(whole(in + i), out + i * kGrowth);
+    });
   }
 }
 

@@ -47,6 +47,17 @@ void blend_int8(const LineBlend& given) {
   }
 }
 
+void mix(const PixelMix& given) {
+  const PixelMix job = given;
+  for_each_vector(job.channels, [&](int64_t c, int64_t count) AVOCET_INLINE {
+    Floats sum = load(kF, job.start + c, count);
+    AVOCET_UNROLL
+    for (size_t i = 0; i < job.pixels.size(); ++i)
+      sum = fused(load(kF, job.pixels[i] + c, count), splat(job.weights[i]), sum);
+    store(sum, kF, job.out + c, count);
+  });
+}
+
 void shuffle(const RowShuffle& given) {
   const RowShuffle job = given;
   for (int64_t row = 0; row < job.rows; ++row) {
@@ -87,7 +98,8 @@ void interleave(const std::byte* in, int64_t plane_stride, std::byte* out, int64
 
 }  // namespace
 
-constinit const MovementKernels kMovement = {.blend_floats = blend_floats,
+constinit const MovementKernels kMovement = {.mix = mix,
+                                             .blend_floats = blend_floats,
                                              .blend_int8 = blend_int8,
                                              .shuffle = shuffle,
                                              .interleave_bytes = interleave<uint8_t>,

@@ -91,8 +91,36 @@ HWY_INLINE void reduce_windows(const WindowRun& given, D d, const Finish& finish
   }
 }
 
+// The usual maximum: windows in a plane, over pixels of whole pairs of vectors. Returns false for any other.
+template <typename Reduction, typename D>
+HWY_INLINE bool pool_pairs(const WindowRun& given, D d) {
+  using T = hn::TFromD<D>;
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  const WindowRun run = given;
+  if (run.taps[0] != 1 || run.channels % (2 * kStep) != 0) return false;
+  T* out = as<T>(run.out);
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    for (int64_t c = 0; c < run.channels; c += 2 * kStep, out += 2 * kStep) {
+      auto low = Reduction::identity();
+      auto high = low;
+      for (int64_t y = 0; y < run.taps[1]; ++y) {
+        const std::byte* line = run.in + pixel * run.pixel_stride + y * run.tap_strides[1];
+        for (int64_t x = 0; x < run.taps[2]; ++x) {
+          const T* tap = as<T>(line + x * run.tap_strides[2]) + c;
+          low = Reduction::combine(low, hn::LoadU(d, tap));
+          high = Reduction::combine(high, hn::LoadU(d, tap + kStep));
+        }
+      }
+      hn::StoreU(low, d, out);
+      hn::StoreU(high, d, out + kStep);
+    }
+  }
+  return true;
+}
+
 template <typename Reduction>
 void reduce_floats(const WindowRun& run) {
+  if (std::is_same_v<Reduction, GreatestNumber> && pool_pairs<Reduction>(run, kF)) return;
   const Floats divisor = splat(run.divisor);
   reduce_windows<Reduction>(run, kF, [&](Floats total, float* out, int64_t count) AVOCET_INLINE {
     store(std::is_same_v<Reduction, Sum> ? total / divisor : total, kF, out, count);
@@ -100,6 +128,7 @@ void reduce_floats(const WindowRun& run) {
 }
 
 void max_pool_int8(const WindowRun& run) {
+  if (pool_pairs<GreatestInt8>(run, kB)) return;
   reduce_windows<GreatestInt8>(
       run, kB, [](Int8s total, int8_t* out, int64_t count) AVOCET_INLINE { store(total, kB, out, count); });
 }
@@ -113,29 +142,47 @@ void average_int8(const WindowRun& run) {
   });
 }
 
-// Every lane of the result holds the total.
-template <typename Reduction>
-HWY_INLINE Floats reduce_row(const float* in, int64_t size) {
+// Reduces term(first, count) over the vectors of a row. Every lane of the result holds the total.
+template <typename Reduction, typename Term>
+HWY_INLINE Floats reduce_terms(int64_t size, const Term& term) {
   constexpr int64_t kVectors = kRowLanes / kLanes;
   Floats total = Reduction::identity();
-  int64_t i = 0;
-  while (i + kRowLanes <= size) {
+  for (int64_t i = 0; i < size;) {
     Floats pieces[kVectors];
     AVOCET_UNROLL
     for (Floats& piece : pieces) piece = Reduction::identity();
-    for (const int64_t end = std::min(i + kPieceTerms * kRowLanes, size); i + kRowLanes <= end; i += kRowLanes) {
+    const int64_t end = std::min(i + kPieceTerms * kRowLanes, size);
+    for (; i + kRowLanes <= end; i += kRowLanes) {
       AVOCET_UNROLL
-      for (int64_t v = 0; v < kVectors; ++v)
-        pieces[v] = Reduction::combine(pieces[v], hn::LoadU(kF, in + i + v * kLanes));
+      for (int64_t v = 0; v < kVectors; ++v) pieces[v] = Reduction::combine(pieces[v], term(i + v * kLanes, kLanes));
     }
+    AVOCET_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const int64_t count = end - i - v * kLanes;
+      if (count <= 0) break;
+      const Floats more = Reduction::combine(pieces[v], term(i + v * kLanes, count));
+      pieces[v] = hn::IfThenElse(hn::FirstN(kF, std::min(count, kLanes)), more, pieces[v]);
+    }
+    i = end;
     float lanes[kRowLanes];
     AVOCET_UNROLL
     for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(pieces[v], kF, lanes + v * kLanes);
-    Floats piece = Reduction::identity();
-    for (const float lane : lanes) piece = Reduction::combine(piece, splat(lane));
-    total = Reduction::combine(total, piece);
+    const auto pair = [&](int at) AVOCET_INLINE { return Reduction::combine(splat(lanes[at]), splat(lanes[at + 8])); };
+    const auto four = [&](int at) AVOCET_INLINE { return Reduction::combine(pair(at), pair(at + 4)); };
+    const auto eight = [&](int at) AVOCET_INLINE { return Reduction::combine(four(at), four(at + 2)); };
+    total = Reduction::combine(total, Reduction::combine(eight(0), eight(1)));
   }
-  for (; i < size; ++i) total = Reduction::combine(total, splat(in[i]));
+  return total;
+}
+
+template <typename Reduction>
+HWY_INLINE Floats reduce_row(const float* in, int64_t size) {
+  if (size >= kRowLanes) {
+    return reduce_terms<Reduction>(size,
+                                   [&](int64_t i, int64_t count) AVOCET_INLINE { return load(kF, in + i, count); });
+  }
+  Floats total = Reduction::identity();
+  for (int64_t i = 0; i < size; ++i) total = Reduction::combine(total, splat(in[i]));
   return total;
 }
 
@@ -152,7 +199,21 @@ HWY_INLINE void adjust_row(const float* in, float* out, int64_t size, Floats val
   for (; i < size; ++i) out[i] = function(in[i], hn::GetLane(value));
 }
 
+void softmax_long_row(const float* in, float* out, int64_t size) {
+  const Floats largest = reduce_row<GreatestNumber>(in, size);
+  const Floats sum = reduce_terms<Sum>(size, [&](int64_t i, int64_t count) AVOCET_INLINE {
+    const Floats e = exp(load(kF, in + i, count) - largest);
+    store(e, kF, out + i, count);
+    return e;
+  });
+  adjust_row(out, out, size, splat(1.0F) / sum, [](auto x, auto factor) AVOCET_INLINE { return x * factor; });
+}
+
 void softmax_rows(const float* in, float* out, int64_t rows, int64_t size) {
+  if (size >= 2 * kRowLanes) {
+    for (int64_t at = 0; at < rows * size; at += size) softmax_long_row(in + at, out + at, size);
+    return;
+  }
   for (int64_t at = 0; at < rows * size; at += size) {
     adjust_row(in + at, out + at, size, reduce_row<GreatestNumber>(in + at, size),
                [](auto x, auto largest) AVOCET_INLINE { return x - largest; });
@@ -181,6 +242,25 @@ void softmax_columns(const float* in, float* out, int64_t size, int64_t columns,
   }
 }
 
+void normalize_rows(const float* in, float* out, int64_t rows, int64_t size, float epsilon, bool center) {
+  const Floats terms = splat(static_cast<float>(size));
+  for (; rows > 0; --rows, in += size, out += size) {
+    const Floats mean = center ? reduce_row<Sum>(in, size) / terms : splat(0.0F);
+    const auto centered = [&](int64_t i, int64_t count) AVOCET_INLINE { return load(kF, in + i, count) - mean; };
+    const Floats squares = reduce_terms<Sum>(
+        size, [&](int64_t i, int64_t count) AVOCET_INLINE { return centered(i, count) * centered(i, count); });
+    const Floats factor = splat(1.0F) / hn::Sqrt(squares / terms + splat(epsilon));
+    for_each_vector(
+        size, [&](int64_t i, int64_t count) AVOCET_INLINE { store(centered(i, count) * factor, kF, out + i, count); });
+  }
+}
+
+void add_whole_numbers(const float* in, int32_t* sums, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    hn::StoreU(hn::LoadU(kI, sums + i) + hn::ConvertTo(kI, hn::LoadU(kF, in + i)), kI, sums + i);
+  }
+}
+
 }  // namespace
 
 constinit const ReductionKernels kReduction = {
@@ -195,6 +275,8 @@ constinit const ReductionKernels kReduction = {
     .max_rows = reduce_rows<Greatest>,
     .softmax_rows = softmax_rows,
     .softmax_columns = softmax_columns,
+    .normalize_rows = normalize_rows,
+    .add_whole_numbers = add_whole_numbers,
 };
 
 }  // namespace avocet::cpu::AVOCET_SET

@@ -50,7 +50,7 @@ TEST_P(ConvolutionTest, CoversEveryEdgeOfABlockAndASlice) {
     check({activation(random_.binary(b_, BinaryKind::kAdd, y, tensor({7, 70})))});
   }
   check({random_.conv(b_, tensor({13, 300}), 200, {})});
-  expect_float_digest("1e2e5fc31bb100f3");
+  expect_float_digest("c52ceebbaf0b0806");
 }
 
 TEST_P(ConvolutionTest, TakesAnyWindowAndGroups) {
@@ -80,7 +80,7 @@ TEST_P(ConvolutionTest, DepthwiseTakesAnyWindowAndChannels) {
       }
     }
   }
-  expect_float_digest("da05fa83351ac32f");
+  expect_float_digest("b8d9ec8f085c8bbd");
 }
 
 TEST_P(ConvolutionTest, TransposedTakesAnyWindowAndGroups) {
@@ -96,7 +96,7 @@ TEST_P(ConvolutionTest, TransposedTakesAnyWindowAndGroups) {
     if (i % 3 == 0) y = random_.binary(b_, i % 2 == 0 ? BinaryKind::kAdd : BinaryKind::kMul, y, tensor(b_.shape(y)));
     check({i % 4 == 0 ? activation(y) : y});
   }
-  expect_float_digest("da0a1cd6eca9f80c");
+  expect_float_digest("9f3aca520a622819");
 }
 
 TEST_P(ConvolutionTest, FusesWhatFollowsWithAnyOperand) {
@@ -113,7 +113,7 @@ TEST_P(ConvolutionTest, FusesWhatFollowsWithAnyOperand) {
     }
     check({y});
   }
-  expect_float_digest("e4c05c5bf65290c0");
+  expect_float_digest("02b0a3bd78bfed73");
 }
 
 TEST_P(ConvolutionTest, AddsTwoBranchesInEitherOrder) {
@@ -135,7 +135,7 @@ TEST_P(ConvolutionTest, ChainsLayersThroughLargeTensors) {
   }
   const ValueId y = random_.conv(b_, tensor({1, 75, 51, 1}), wide, Window::of({3, 3}, 1, 1));
   check({random_.conv(b_, y, 2, Window::of({2, 2}, 3, 3))});
-  expect_float_digest("aa3881b6ba319b1d");
+  expect_float_digest("a08815e6eedbca68");
 }
 
 using CpuProductTest = CpuTest;
@@ -198,6 +198,32 @@ TEST_F(CpuProductTest, WinogradCoversEveryEdgeOfItsTiles) {
   }
   check({random_.conv(b_, floats({1, 24, 24, 400}), 12, Window::of({3, 3}, 1, 1))});
   EXPECT_EQ(digest(), "61b83ac5087a9174");
+}
+
+TEST_F(CpuProductTest, IntegerWinogradCoversEveryEdgeOfItsTiles) {
+  for (int i = 0; i < 24; ++i) {
+    const int64_t least = i % 2 == 0 ? 9 : 23;
+    const int64_t width = i == 5 ? 70 : least + i / 6;
+    const ValueId x = activations(true, {i % 5 == 0 ? 2 : 1, least + i / 2 % 4, width, random_.pick({12, 16, 21})});
+    ValueId y = random_.conv(b_, x, i < 2 ? 67 : random_.pick({12, 16, 19}), Window::of({3, 3}, 1, i % 3));
+    if (random_.chance(0.5))
+      y = random_.binary(b_, BinaryKind::kAdd, random_.table(b_, y), activations(true, b_.shape(y)));
+    check({y});
+  }
+}
+
+// Tiles of 4 hold the sums of 229 channels, and those of one more are too large for them.
+TEST_F(CpuProductTest, IntegerWinogradIsExactForTheLargestSums) {
+  for (const int64_t channels : {229, 230}) {
+    const ValueId x = input({DType::kInt8, {1, 6, 66, channels}, Quantization::per_tensor(1, 0)});
+    const Tensor weights = Tensor::of({12, 3, 3, channels}, std::vector<int8_t>(108 * channels, -127));
+    const Tensor bias = Tensor::of({12}, std::vector(12, static_cast<int32_t>(7 - 9 * channels * 127 * 128)));
+    const Requantize to{Quantization::per_tensor(1, 0), std::vector(12, make_rescale(1))};
+    const Tensor values = Tensor::from_integers(b_.type(x), Shape(396 * channels, -128));
+    const Tensor y =
+        check({b_.add(Conv{Window::of({3, 3}, 1, 1), 1, to}, {x, b_.constant(weights), b_.constant(bias)})}, {values});
+    EXPECT_EQ(y.to_integers()[12 * 67], 7);
+  }
 }
 
 TEST_F(CpuProductTest, MatMulBroadcastsItsLeadingAxes) {

@@ -21,7 +21,9 @@ TEST_F(CpuElementwiseTest, UnaryFunctionsAreAccurateOverTheirWholeRange) {
     values.push_back(
         static_cast<float>(std::ldexp(fraction, static_cast<int>(random_.integer(i < 50 ? -135 : -6, 6)))));
   }
+  std::string ours;  // the later kinds are the C library's
   for (size_t kind = 0; kind < enum_names<UnaryKind>().size(); ++kind) {
+    if (static_cast<UnaryKind>(kind) == UnaryKind::kSin) ours = digest();
     const Unary op{static_cast<UnaryKind>(kind), 0.2F, 0.5F};
     if (op.kind == UnaryKind::kNot) continue;
     const Tensor y = check({b_.add(op, {floats({std::ssize(values)})})}, {list_of(values)});
@@ -36,7 +38,7 @@ TEST_F(CpuElementwiseTest, UnaryFunctionsAreAccurateOverTheirWholeRange) {
           << describe(op) << " of " << values[i];
     }
   }
-  EXPECT_EQ(digest(), "b525675b4fdfa4c5");
+  EXPECT_EQ(ours, "8225cea148e4328d");
 }
 
 TEST_F(CpuElementwiseTest, ComparisonsTreatNanAndZerosAsTheReferenceDoes) {
@@ -144,7 +146,7 @@ TEST_F(CpuReductionTest, ReductionsAndSoftmaxTakeAnyAxis) {
       check(results);
     }
   }
-  EXPECT_EQ(digest(), "827ad7babe2d2ad5");
+  EXPECT_EQ(digest(), "49e85411a12124c3");
 }
 
 TEST_F(CpuReductionTest, SoftmaxSurvivesLargeAndMaskedLogits) {

@@ -64,7 +64,7 @@ class CpuSegmentTest : public CpuTest {
 
 TEST_F(CpuSegmentTest, AMixedNetworkGivesTheSameBitsEverywhere) {
   check({network()}, {}, 1e-2);  // a float that differs in its last bit may be quantised a step away
-  EXPECT_EQ(digest(), "8492807a0df986f3");
+  EXPECT_EQ(digest(), "1403586af7f9418a");
 }
 
 TEST_F(CpuSegmentTest, ARunAllocatesNothing) {
