@@ -302,6 +302,8 @@ Decoded rows(const DecoderInput& input) {
   const std::vector<double>& columns = input.list("columns");
   require(columns.size() == 6, "columns needs six numbers: where the class, score, x1, y1, x2 and y2 are");
   const Matrix matrix(input.outputs.front());
+  // Paddle's first multiclass_nms says "no box" with a single value.
+  if (matrix.rows == 1 && matrix.columns == 1) return Candidates(input).finish(std::nullopt);
   const auto needed = static_cast<int64_t>(std::ranges::max(columns)) + 1;
   expect_outputs(matrix.columns >= needed, input, fmt::format("a first output of [rows, {} or more]", needed));
   Candidates candidates(input);

@@ -37,7 +37,8 @@ State step(Builder& b, const RecurrentLayer& layer, ValueId x, State last) {
     const ValueId r = gate(sum(0));
     const ValueId past = layer.resets_first ? product(multiply(b, r, last.h), 2) : multiply(b, r, product(last.h, 2));
     const ValueId n = candidate(add(b, part(x, 1, 2), past));
-    return {add(b, n, multiply(b, gate(sum(1)), subtract(b, last.h, n))), last.c};
+    const auto [from, to] = layer.gates_candidate ? std::pair(last.h, n) : std::pair(n, last.h);
+    return {add(b, from, multiply(b, gate(sum(1)), subtract(b, to, from))), last.c};
   }
   if (layer.kind != CellKind::kLstm) return {candidate(sum(0)), last.c};
   const auto peeping_gate = [&](int64_t i, int64_t peephole, ValueId c) {
@@ -58,7 +59,7 @@ RecurrentResults recur_in_loop(Builder& b, ValueId gates, const RecurrentLayer& 
     const State last{carried[1].tensor(), carried[2].tensor()};
     const State next = step(b, layer, take(b, ordered, t, 0), last);
     const ValueId active = less(b, t, lengths);
-    const ValueId row = unsqueeze(b, select(b, active, next.h, number(b, gates, 0)), {0});
+    const ValueId row = unsqueeze(b, select(b, active, layer.gives_cells ? next.c : next.h, number(b, gates, 0)), {0});
     return Iteration{{scatter_elements(b, carried[0].tensor(), reshape(b, t, {1, 1, 1}), row, 0),
                       select(b, active, next.h, last.h), select(b, active, next.c, last.c)}};
   };
@@ -82,7 +83,7 @@ RecurrentResults recur(Builder& b, ValueId gates, const RecurrentLayer& layer) {
   whole.lengths =
       layer.lengths ? join_sizes(b, {*layer.lengths}) : b.add(Broadcast{}, {sizes_of(b, gates, {0}), batch});
   if (layer.gate || layer.candidate || layer.cell || layer.clip || layer.peepholes || layer.couples_gates ||
-      layer.resets_first || b.type(gates).dtype != DType::kFloat32) {
+      layer.resets_first || layer.gates_candidate || layer.gives_cells || b.type(gates).dtype != DType::kFloat32) {
     return recur_in_loop(b, gates, whole);
   }
   const std::vector<ValueId> results = b.add_node(

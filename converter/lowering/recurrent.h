@@ -26,6 +26,8 @@ struct RecurrentLayer {
   std::optional<ValueId> peepholes = {};  // [3 * H]: an LSTM's weights of c in its gates i, f and o
   bool couples_gates = false;             // an LSTM's f is 1 - i
   bool resets_first = false;              // a GRU applies r to h before the product, not after it
+  bool gates_candidate = false;           // a GRU's z is the share of n, not that of h
+  bool gives_cells = false;               // an LSTM's steps are its c, not its h
 };
 
 struct RecurrentResults {

@@ -1,6 +1,4 @@
-// Paddle's operators that make constants or rearrange elements.
-#include <charconv>
-
+// Paddle's operators that rearrange elements.
 #include "converter/importers/paddle/operators.h"
 
 namespace avocet::importers::paddle {
@@ -8,45 +6,7 @@ namespace {
 
 using namespace lowering;
 
-// The elements of an attribute that may hold integers too large for a double.
-Tensor read_elements(Operation& node, std::string_view name, const TensorType& type) {
-  check_type(type);
-  const std::vector<double> reals = node.reals(name);
-  require(std::ssize(reals) == element_count(type.shape), "its values do not fill its shape");
-  return is_float(type.dtype) ? Tensor::from_doubles(type, reals) : Tensor::from_integers(type, node.integers(name));
-}
-
-Results assign_value(Builder& b, Operation& node) {
-  const TensorType type{element_type(node.integer("dtype")), node.integers("shape")};
-  std::string_view source = "values";
-  for (const char* name : {"bool_values", "fp32_values", "fp64_values", "int32_values", "int64_values", "values"}) {
-    if (!node.reals(name).empty()) source = name;
-  }
-  return b.constant(read_elements(node, source, type));
-}
-
-// "value" is a float32, so the exporter also writes the number out in full.
-Tensor read_fill_value(Operation& node, DType dtype) {
-  double real = node.real("value", 0);
-  const std::string text = node.text("str_value", "");
-  const char* end = text.data() + text.size();
-  if (int64_t whole = 0; !text.empty() && !is_float(dtype) && std::from_chars(text.data(), end, whole).ptr == end) {
-    return Tensor::from_integers({dtype, {}}, {&whole, 1});
-  }
-  if (std::from_chars(text.data(), end, real).ptr != end) fail("its value {} is not a number", quote(text));
-  return Tensor::from_doubles({dtype, {}}, {&real, 1});
-}
-
-Results fill_constant(Builder& b, Operation& node) {
-  const DType dtype = element_type(node.integer("dtype"));
-  ValueId value = b.constant(read_fill_value(node, dtype));
-  if (const auto tensor = node.optional_input("ValueTensor")) value = cast(b, reshape(b, *tensor, {}), dtype);
-  return b.add(Broadcast{}, {value, read_list(b, node, "shape", {"ShapeTensor", "ShapeTensorList"})});
-}
-
-Results shape(Builder& b, Operation& node) { return cast(b, b.add(ShapeOf{}, {node.input("Input")}), DType::kInt32); }
-
-Results reshape_to(Builder& b, Operation& node) {
+Results change_shape(Builder& b, Operation& node) {
   return b.add(Reshape{}, {node.input("X"), read_list(b, node, "shape", {"ShapeTensor", "Shape"})});
 }
 
@@ -57,22 +17,18 @@ Results to_matrix(Builder& b, Operation& node) { return flatten(b, node.input("X
 Results flatten_range(Builder& b, Operation& node) {
   const ValueId x = node.input("X");
   const int64_t rank = rank_of(b, x);
-  const int64_t first = resolve_axis_index(node.integer("start_axis", 1), rank);
-  const int64_t last = resolve_axis_index(node.integer("stop_axis", 1), rank);
+  const int64_t first = resolve_axis_index(node.integer("start_axis", 1), std::max<int64_t>(rank, 1));
+  const int64_t last = resolve_axis_index(node.integer("stop_axis", 1), std::max<int64_t>(rank, 1));
   require(first <= last, "its range of axes is empty");
-  std::vector<Shape> groups;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    if (axis <= first || axis > last) groups.emplace_back();
-    groups.back().push_back(axis);
-  }
-  return regroup(b, x, groups);
+  return rank == 0 ? ravel(b, x) : merge_axes(b, x, first, last + 1);
 }
 
 // A named axis whose size is not 1 stays.
 Results remove_axes(Builder& b, Operation& node) {
   const ValueId x = node.input("X");
-  Shape axes = resolve_axis_indices(node.integers("axes"), rank_of(b, x));
-  if (axes.empty()) return squeeze(b, x, std::nullopt);
+  const Shape named = read_constant_list(b, node, "axes");
+  if (named.empty() || rank_of(b, x) == 0) return squeeze(b, x, std::nullopt);
+  Shape axes = resolve_axis_indices(named, rank_of(b, x));
   std::erase_if(axes, [&](int64_t axis) { return b.shape(x)[axis] != 1 && b.shape(x)[axis] != kOpen; });
   return squeeze(b, x, axes);
 }
@@ -86,55 +42,126 @@ Results insert_axes(Builder& b, Operation& node) {
   return x;
 }
 
-int64_t read_axis(Builder& b, Operation& node, std::string_view slot) {
-  const Shape axis = read_constant_list(b, node, "axis", {slot});
-  return axis.empty() ? 0 : axis[0];
-}
-
-Results join(Builder& b, Operation& node) { return concat(b, node.inputs("X"), read_axis(b, node, "AxisTensor")); }
-
-Results stack(Builder& b, Operation& node) {
-  const int64_t axis = node.integer("axis", 0);
-  std::vector<ValueId> parts = node.inputs("X");
-  for (ValueId& part : parts) part = unsqueeze(b, part, {axis});
-  return concat(b, std::move(parts), axis);
-}
+Results join(Builder& b, Operation& node) { return concat(b, node.inputs("X"), read_axis(b, node, 0, "AxisTensor")); }
 
 Results split_up(Builder& b, Operation& node) {
   const ValueId x = node.input("X");
-  const int64_t axis = read_axis(b, node, "AxisTensor");
-  const Shape sections = read_constant_list(b, node, "sections", {"SectionsTensorList"});
-  if (node.integer("num", 0) > 0) return split_evenly(b, x, axis, node.output_count());
-  ValueId sizes = b.integers(sections);
-  if (std::ranges::count(sections, -1) == 1) {
-    // What the sum lacks, added to the -1, makes that section the remainder.
-    const ValueId lack = subtract(b, sizes_of(b, x, {axis}), reduce(b, ReduceKind::kSum, sizes, {0}, true));
-    sizes = b.add(Select{}, {b.add(Compare{}, {sizes, b.integers({-1})}), add(b, sizes, lack), sizes});
+  const int64_t axis = read_axis(b, node, 0, "AxisTensor");
+  const ValueId sections = read_list(b, node, "sections", {"SectionsTensorList"});
+  std::vector<ValueId> parts;
+  if (node.integer("num", 0) > 0) {
+    parts = split_evenly(b, x, axis, node.output_count("Out"));
+  } else {
+    // What the sum lacks, added to a -1, makes that section the remainder.
+    const ValueId lack = subtract(b, sizes_of(b, x, {axis}), reduce(b, ReduceKind::kSum, sections, {0}, true));
+    std::vector<ValueId> sizes;
+    for (int64_t i = 0; i < node.output_count("Out"); ++i) {
+      const ValueId size = gather(b, sections, {i}, 0);
+      const bool is_given = b.constant_of(size) != nullptr && constant_number(b, size, "section") >= 0;
+      sizes.push_back(is_given ? size : select(b, equal(b, size, b.integers({-1})), add(b, size, lack), size));
+    }
+    parts = split(b, x, axis, join_sizes(b, std::move(sizes)));
   }
-  return split(b, x, axis, sizes);
+  Variables results;
+  for (const ValueId part : parts) results.emplace_back(part, axis == 0 ? Variables() : node.variable("X").sides);
+  return results;
+}
+
+Results unstack(Builder& b, Operation& node) {
+  const ValueId x = node.input("X");
+  const int64_t axis = node.integer("axis", 0);
+  std::vector<ValueId> parts;
+  parts.reserve(node.output_count());
+  for (int64_t i = 0; i < node.output_count(); ++i)
+    parts.push_back(squeeze(b, slice(b, x, axis, i, i + 1), Shape{axis}));
+  return parts;
+}
+
+Results meshgrid(Builder& b, Operation& node) {
+  std::vector<ValueId> lines = node.inputs("X");
+  std::vector<ValueId> sizes;
+  for (ValueId& line : lines) sizes.push_back(sizes_of(b, line = ravel(b, line), {0}));
+  const ValueId shape = join_sizes(b, std::move(sizes));
+  for (int64_t axis = 0; axis < std::ssize(lines); ++axis) {
+    lines[axis] = b.add(Broadcast{}, {align_at(b, lines[axis], axis, std::ssize(lines)), shape});
+  }
+  return lines;
+}
+
+// Applies a change of the first axis to the list of an array's elements.
+Variable rearrange_array(const Variable& array, const std::function<ValueId(ValueId)>& change) {
+  Variable result = TensorArray{change(array.array().stack), change(array.array().shapes), array.array().element};
+  for (const Variable& side : array.sides) result.sides.push_back(rearrange_array(side, change));
+  return result;
+}
+
+// A Slice has a fixed step, so one that is computed picks from the whole range in its direction.
+ValueId slice_by_step(Builder& b, ValueId x, int64_t axis, ValueId start, ValueId end, ValueId step) {
+  const ValueId all = indices_along(b, x, axis);
+  const ValueId none = b.integers({0});
+  const ValueId is_forward = less(b, none, step);
+  const auto run = [&](int64_t direction, ValueId is_taken) {
+    return slice(b, all, {0}, start, select(b, is_taken, end, start), {direction});
+  };
+  const ValueId range = concat(b, {run(1, is_forward), run(-1, logical_not(b, is_forward))}, 0);
+  const ValueId picks = b.add(Range{}, {none, sizes_of(b, range, {0}), unary(b, UnaryKind::kAbs, step)});
+  return take(b, x, take(b, range, picks, 0), axis);
 }
 
 Results slice_of(Builder& b, Operation& node) {
+  const Variable input = node.variable("Input");
   const ValueId starts = read_list(b, node, "starts", {"StartsTensor", "StartsTensorList"});
   const ValueId ends = read_list(b, node, "ends", {"EndsTensor", "EndsTensorList"});
   const Shape axes = node.integers("axes");
   const Shape removed = node.integers("decrease_axis");
-  Shape steps = read_constant_list(b, node, "strides", {"StridesTensor", "StridesTensorList"});
-  if (steps.empty()) steps.assign(axes.size(), 1);
-  require(steps.size() == axes.size() && axes.size() <= kMaxRank, "it needs a stride for each axis");
+  ValueId steps = read_list(b, node, "strides", {"StridesTensor", "StridesTensorList"});
+  if (b.shape(steps) == Shape{0}) steps = b.integers(Shape(axes.size(), 1));
+  require(axes.size() <= kMaxRank, "it has more than {} axes", kMaxRank);
   std::vector<ValueId> python_ends;
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    // Two ends differ from Python's: x[-1] is the range from -1 to 0, and going backwards -1 lies before the start.
-    const ValueId end = gather(b, ends, {i}, 0);
-    const bool is_backward = steps[i] < 0;
-    if (!is_backward && std::ranges::count(removed, axes[i]) == 0) {
-      python_ends.push_back(end);
-      continue;
+    // x[-1] is the range from -1 to 0.
+    const auto is_last = [&](ValueId list) { return equal(b, gather(b, list, {i}, 0), b.integers({-1})); };
+    const ValueId given = gather(b, ends, {i}, 0);
+    ValueId end =
+        std::ranges::count(removed, axes[i]) > 0 ? select(b, is_last(starts), b.integers({kEnd}), given) : given;
+    const ValueId is_backward = less(b, gather(b, steps, {i}, 0), b.integers({0}));
+    if (b.constant_of(is_backward) == nullptr || constant_number(b, is_backward, "stride") != 0) {
+      // Going backwards, until Paddle 3 it is -1 that lies before the start, and no other end does.
+      const ValueId first =
+          scale(b, sizes_of(b, input.is_tensor() ? input.tensor() : input.array().stack, {axes[i]}), -1);
+      const ValueId old_end = select(b, is_last(ends), b.integers({-kEnd}), binary(b, BinaryKind::kMax, given, first));
+      end = select(b, is_backward, node.version() >= kPaddle3 ? given : old_end, end);
     }
-    const ValueId is_open = b.add(Compare{}, {is_backward ? end : gather(b, starts, {i}, 0), b.integers({-1})});
-    python_ends.push_back(b.add(Select{}, {is_open, b.integers({is_backward ? -kEnd : kEnd}), end}));
+    python_ends.push_back(end);
   }
-  return squeeze(b, slice(b, node.input("Input"), axes, starts, join_sizes(b, python_ends), steps), removed);
+  const auto cut = [&](ValueId x) {
+    if (const Tensor* known = b.constant_of(steps))
+      return slice(b, x, axes, starts, join_sizes(b, python_ends), known->to_integers());
+    for (int64_t i = 0; i < std::ssize(axes); ++i) {
+      x = slice_by_step(b, x, axes[i], gather(b, starts, {i}, 0), python_ends[i], gather(b, steps, {i}, 0));
+    }
+    return x;
+  };
+  if (input.is_tensor()) return squeeze(b, cut(input.tensor()), removed);
+  return removed.empty() ? rearrange_array(input, cut) : array_read(b, input, starts);
+}
+
+Results flip(Builder& b, Operation& node) {
+  const Shape axes = read_constant_list(b, node, "axis");
+  const Variable x = node.variable("X");
+  const auto reversed = [&](ValueId tensor) { return rank_of(b, tensor) == 0 ? tensor : reverse(b, tensor, axes); };
+  return x.is_tensor() ? reversed(x.tensor()) : rearrange_array(x, reversed);
+}
+
+// A size of -1 takes the rest of its axis.
+Results crop(Builder& b, Operation& node) {
+  const ValueId x = node.input("X");
+  ValueId sizes = read_list(b, node, "shape", {"ShapeTensor", "Shape"});
+  if (const auto like = node.optional_input("Y")) sizes = b.add(ShapeOf{}, {*like});
+  ValueId starts = read_list(b, node, "offsets", {"OffsetsTensor", "Offsets"});
+  if (b.shape(starts) == Shape{0}) starts = b.integers(Shape(rank_of(b, x), 0));
+  const ValueId ends = select(b, less(b, sizes, b.integers({0})), b.integers({kEnd}), add(b, starts, sizes));
+  return slice(b, x, axis_range(0, rank_of(b, x)), starts, ends, {});
 }
 
 // pad2d lists its axes in order, and pad3d from the last; both give the two sides of an axis together.
@@ -151,21 +178,53 @@ Results pad_spatial(Builder& b, Operation& node) {
              how);
 }
 
-Results take(Builder& b, Operation& node) {
+Results pad_all(Builder& b, Operation& node) {
   const ValueId x = node.input("X");
-  ValueId indices = node.input("Index");
-  if (rank_of(b, indices) == 2) indices = squeeze(b, indices, Shape{1});
-  return b.add(Gather{resolve_axis_index(read_axis(b, node, "Axis"), rank_of(b, x))}, {x, indices});
+  const Shape axes = axis_range(0, rank_of(b, x));
+  const ValueId pads = transpose(b, reshape(b, read_list(b, node, "paddings"), {-1, 2}), {1, 0});
+  const ValueId value = read_number(b, node, "pad_value", 0, b.type(x).dtype);
+  if (b.constant_of(value) != nullptr) return pad(b, x, axes, pads, {.value = constant_number(b, value, "value")});
+  return select(b, pad(b, broadcast_like(b, truth(b, true), x), axes, pads, {}), pad(b, x, axes, pads, {}), value);
 }
 
 // A size of -1 keeps the input's, as a size of 1 does when broadcasting.
-Results expand(Builder& b, Operation& node) {
-  const ValueId sizes = read_list(b, node, "shape", {"Shape", "expand_shapes_tensor"});
+ValueId expand_to(Builder& b, ValueId x, ValueId sizes) {
   std::vector<ValueId> target;
   for (int64_t i = 0; i < std::min<int64_t>(fixed_size(b, sizes, 0), kMaxRank + 1); ++i) {
-    target.push_back(binary(b, BinaryKind::kMax, gather(b, sizes, {i}, 0), b.integers({1})));
+    target.push_back(unary(b, UnaryKind::kAbs, gather(b, sizes, {i}, 0)));
   }
-  return b.add(Broadcast{}, {node.input("X"), join_sizes(b, std::move(target))});
+  return b.add(Broadcast{}, {x, join_sizes(b, std::move(target))});
+}
+
+Results expand(Builder& b, Operation& node) {
+  return expand_to(b, node.input("X"), read_list(b, node, "shape", {"Shape", "expand_shapes_tensor"}));
+}
+
+Results expand_like(Builder& b, Operation& node) {
+  const ValueId sizes = read_list(b, node, "target_shape");
+  const std::optional<ValueId> like = node.optional_input("Y");
+  return like ? broadcast_like(b, node.input("X"), *like) : expand_to(b, node.input("X"), sizes);
+}
+
+// The shorter of the shape and the counts gains leading ones.
+ValueId repeat(Builder& b, ValueId x, ValueId counts) {
+  const int64_t extra = std::min<int64_t>(fixed_size(b, counts, 0), kMaxRank + 1) - rank_of(b, x);
+  return tile(b, unsqueeze(b, x, axis_range(0, extra)),
+              join_sizes(b, {b.integers(Shape(std::max<int64_t>(-extra, 0), 1)), counts}));
+}
+
+Results repeat_times(Builder& b, Operation& node) {
+  return repeat(b, node.input("X"), read_list(b, node, "repeat_times", {"RepeatTimes", "repeat_times_tensor"}));
+}
+
+Results expand_times(Builder& b, Operation& node) {
+  return repeat(b, node.input("X"), read_list(b, node, "expand_times", {"ExpandTimes", "expand_times_tensor"}));
+}
+
+Results repeat_like(Builder& b, Operation& node) {
+  const ValueId x = node.input("X");
+  const ValueId like = node.input(node.optional_input("Target") ? "Target" : "target_tensor");
+  return tile(b, x, divide(b, b.add(ShapeOf{}, {like}), b.add(ShapeOf{}, {x})));
 }
 
 Results shuffle_channel(Builder& b, Operation& node) {
@@ -176,55 +235,49 @@ Results channel_shuffle(Builder& b, Operation& node) {
   return shuffle_channels(b, node.input("X"), channel_axis(node), node.integer("groups", 1));
 }
 
+ValueId pixel_shuffle(Builder& b, Operation& node, ValueId x) {
+  return depth_to_space(b, x, node.integer("upscale_factor", 1), BlockOrder::kChannelMajor);
+}
+
 }  // namespace
-
-ValueId read_list(Builder& b, Operation& node, std::string_view attribute,
-                  std::initializer_list<std::string_view> slots) {
-  std::vector<ValueId> parts = {b.integers(node.integers(attribute))};
-  for (auto slot = std::rbegin(slots); slot != std::rend(slots); ++slot) {
-    if (std::vector<ValueId> tensors = node.inputs(*slot); !tensors.empty()) parts = std::move(tensors);
-  }
-  return join_sizes(b, std::move(parts));
-}
-
-Shape read_constant_list(Builder& b, Operation& node, std::string_view attribute,
-                         std::initializer_list<std::string_view> slots) {
-  return require_constant(b, read_list(b, node, attribute, slots), attribute).to_integers();
-}
-
-int64_t channel_axis(Operation& node) {
-  const size_t layout = node.choice(node.has("data_layout") ? "data_layout" : "data_format",
-                                    {"NCHW", "AnyLayout", "NC", "NCL", "NCDHW", "NHWC", "NLC", "NDHWC"});
-  return layout < 5 ? 1 : -1;
-}
 
 std::vector<Operator> movement_operators() {
   return {
-      {"assign_value", assign_value},
       {"channel_shuffle", channel_shuffle, kFpga},
       {"concat", join, kFpga},
-      {"expand_v2", expand, kInt8},
-      {"fill_constant", fill_constant, kFloat, "place_type"},
-      {"flatten", to_matrix, kFpga},
-      {"flatten2", to_matrix, kFpga},
+      {"crop", crop, kFpga},
+      {"crop_tensor", crop, kFpga},
+      {"expand", expand_times, kFpga},
+      {"expand_as", repeat_like, kFpga},
+      {"expand_as_v2", expand_like, kFpga},
+      {"expand_v2", expand, kFpga},
+      {"flatten", to_matrix, kFpga, "inplace"},
+      {"flatten2", to_matrix, kFpga, "inplace"},
       {"flatten_contiguous_range", flatten_range, kFpga},
-      {"gather", take, kInt8, "overwrite"},
+      {"flip", flip, kFpga},
+      {"meshgrid", meshgrid},
+      {"pad", pad_all, kFpga},
       {"pad2d", pad_spatial<2>, kFpga},
-      {"pad3d", pad_spatial<3>, kInt8},
-      {"reshape", reshape_to, kFpga, "inplace"},
-      {"reshape2", reshape_to, kFpga, "inplace"},
-      {"shape", shape},
+      {"pad3d", pad_spatial<3>, kFpga},
+      {"pixel_shuffle", in_any_layout<pixel_shuffle>, kFpga},
+      {"reshape", change_shape, kFpga, "inplace"},
+      {"reshape2", change_shape, kFpga, "inplace"},
+      {"reverse", flip, kFpga},
       {"shuffle_channel", shuffle_channel, kFpga},
       {"slice", slice_of, kFpga, "infer_flags"},
       {"split", split_up, kFpga},
-      {"squeeze", remove_axes, kFpga},
-      {"squeeze2", remove_axes, kFpga},
-      {"stack", stack, kInt8, "", "Y"},
-      {"strided_slice", slice_of, kInt8, "infer_flags"},
-      {"transpose", permute, kInt8, "data_format"},
-      {"transpose2", permute, kInt8, "data_format"},
-      {"unsqueeze", insert_axes, kFpga},
-      {"unsqueeze2", insert_axes, kFpga},
+      {"squeeze", remove_axes, kFpga, "inplace"},
+      {"squeeze2", remove_axes, kFpga, "inplace"},
+      {"stack", [](Builder& b, Operation& n) -> Results { return stack(b, n.inputs("X"), n.integer("axis", 0)); },
+       kFpga, "", "Y"},
+      {"strided_slice", slice_of, kFpga, "infer_flags"},
+      {"tile", repeat_times, kFpga},
+      {"transpose", permute, kFpga, "data_format"},
+      {"transpose2", permute, kFpga, "data_format"},
+      {"unbind", unstack, kFpga},
+      {"unsqueeze", insert_axes, kFpga, "inplace"},
+      {"unsqueeze2", insert_axes, kFpga, "inplace"},
+      {"unstack", unstack, kFpga, "num", "Y"},
   };
 }
 

@@ -51,11 +51,13 @@ Decoding find_detector(const Metadata& metadata, const file::Program& program, c
   const auto has_columns = [](size_t rank, int64_t columns) {
     return [=](const Shape& shape) { return shape.size() == rank && shape.back() == columns; };
   };
+  // The first multiclass_nms leaves its columns open, since it gives a single -1 for no box.
+  const auto holds_detections = [](const Shape& shape) { return compatible(shape, Shape{kOpen, 6}); };
   // Only prior boxes are fractions of the image, and a model that is told the image's size turns them into pixels.
   const double normalized = graph.inputs.size() == 1 && uses(program, "prior_box") ? 1 : 0;
   Decoding decoding;
   std::string_view taken = "threshold iou";
-  if (const auto rows = std::ranges::find_if(shapes, has_columns(2, 6));
+  if (const auto rows = std::ranges::find_if(shapes, holds_detections);
       rows != shapes.end() && (metadata.task == Task::kDetect || uses(program, "nms"))) {
     decoding = {"rows", {graph.outputs[rows - shapes.begin()].name}, {{"normalized", {normalized}}}};
     taken = "threshold";

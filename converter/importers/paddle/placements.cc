@@ -162,7 +162,6 @@ std::vector<Operator> placement_operators() {
   using Node = Operation;
   return {
       {"broadcast_tensors", broadcast_together},
-      {"create_array", [](Builder& /*b*/, Node& /*n*/) -> Results { return Variable(); }},
       {"eye", eye},
       {"fill_any", fill},
       {"index_put", index_put, kFloat, "", "out"},

@@ -11,13 +11,15 @@ namespace {
 
 using enum AttributeKind;
 
+constexpr int kTensorArray = 13;
+
 // Paddle writes these on any node. They choose a kernel, or serve training, debugging or quantisation tools.
 constexpr std::string_view kBookkeeping =
     "op_callstack op_device op_namescope op_role op_role_var is_test use_cudnn use_mkldnn use_onednn use_quantizer "
     "use_addto mkldnn_data_type onednn_data_type exhaustive_search workspace_size_MB force_fp32_output force_cpu "
     "with_quant_attr out_threshold Scale_in Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y scale_out scale_x "
     "scale_y x_data_format y_data_format fuse_alpha fuse_beta fuse_brelu_threshold struct_name quantization_type "
-    "skip_quant activation_bits weight_bits skip_eager_deletion_vars";
+    "skip_quant activation_bits weight_bits skip_eager_deletion_vars @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@";
 
 // Switches for fusions in other runtimes, which an exported model leaves off.
 constexpr std::string_view kFusions =
@@ -82,6 +84,12 @@ class Translator {
     require(depth <= kMaxRegionDepth, "its blocks are nested more than {} deep", kMaxRegionDepth);
     is_taken_[index] = true;
     std::vector<SourceNode> nodes;
+    // Each run of a block starts with its own arrays empty.
+    for (const file::Variable& variable : program_.blocks(index).variables()) {
+      if (variable.type().kind() != kTensorArray) continue;
+      nodes.push_back({.name = variable.name(), .type = "create_array", .outputs = {{"Out", variable.name()}}});
+      if (usage != nullptr) usage->written.insert(variable.name());
+    }
     for (const file::Node& proto : program_.blocks(index).nodes()) {
       SourceNode& node = nodes.emplace_back(read_node(proto));
       const file::Attribute* block = find_attribute(proto, "sub_block");
@@ -110,7 +118,7 @@ class Translator {
     SourceInput input{name, type.dtype, std::move(type.shape)};
     require(dense.lod_level() <= kMaxRank, "the input {} has {} levels of sequences", quote(name), dense.lod_level());
     for (int level = 0; level < dense.lod_level(); ++level) {
-      input.sides.push_back({name + ".lod" + (level == 0 ? "" : std::to_string(level)), DType::kInt64, Shape{kOpen}});
+      input.sides.push_back({offsets_name(name, level), DType::kInt64, Shape{kOpen}});
     }
     return input;
   }
@@ -129,9 +137,13 @@ class Translator {
   SourceNode read_node(const file::Node& proto) const {
     SourceNode node{.type = proto.type()};
     for (const file::Node::Slot& slot : proto.inputs()) {
+      // Paddle Lite's write_back lists its destination as an input, with others that only keep nodes in order.
+      if (node.type == "write_back" && !slot.name().starts_with("Src_")) {
+        if (slot.name().starts_with("Dst_") && !slot.tensors().empty()) node.outputs = {{"Out", slot.tensors(0)}};
+        continue;
+      }
       for (const std::string& name : slot.tensors()) {
-        node.inputs.push_back(
-            {.slot = slot.name(), .tensor = name, .lends_sides = has_word("X Input Ids", slot.name())});
+        node.inputs.push_back({slot.name(), name});
       }
     }
     for (const file::Node::Slot& slot : proto.outputs()) {
@@ -220,6 +232,7 @@ SourceGraph to_source_graph(const file::Program& program) {
   }
   for (const auto& [column, name] : feeds) source.inputs.push_back(translator.read_input(name));
   for (const auto& [column, name] : fetches) source.outputs.push_back(name);
+  share_offsets(source);
   return source;
 }
 
