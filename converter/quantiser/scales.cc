@@ -62,6 +62,14 @@ struct Range {
   bool is_input = true;
 
   double width() const { return ends[0].value + ends[1].value; }
+
+  // On the FPGA a matrix product takes half the passes if its first operand's zero point is zero, and more passes
+  // if either is at an end of int8. Widens the range to suit, where that costs less than half a bit.
+  void suit_product(bool is_first) {
+    const double wider = std::max(ends[0].value, ends[1].value);
+    const bool centres = is_first && width() >= 1.5 * wider;
+    for (Variable& end : ends) end.value = std::max(end.value, centres ? wider : wider / (kSteps - 1));
+  }
 };
 
 // One channel's values on one side of zero, and what errors in them cost.
@@ -200,6 +208,10 @@ class Balancer {
         scales.gains[value].push_back(gain != gains_.end() ? static_cast<float>(gain->second.value) : 1);
       }
     }
+    for (const Node& node : graph.nodes) {
+      if (!is_any<MatMul>(node) || !plan_.is_integer(&node)) continue;
+      for (const ValueId x : plan_.activations(node)) ranges_.at(plan_.group(x)).suit_product(x == node.inputs[0]);
+    }
     for (const auto& [group, range] : ranges_) {
       scales.quantizations[group] = spanning(range.ends[0].value, range.ends[1].value);
     }
@@ -298,7 +310,8 @@ class Balancer {
 Quantization spanning(double top, double bottom) {
   auto scale = static_cast<float>((top + bottom) / kSteps);
   if (!std::isnormal(scale)) scale = 1 / kSteps;
-  return Quantization::per_tensor(scale, static_cast<int32_t>(std::lround(bottom / scale)) - 128);
+  return Quantization::per_tensor(
+      scale, top == bottom && top > 0 ? 0 : static_cast<int32_t>(std::lround(bottom / scale)) - 128);
 }
 
 Scales choose_scales(const Plan& plan, const Histograms& histograms, size_t samples) {

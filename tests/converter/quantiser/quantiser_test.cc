@@ -181,6 +181,12 @@ TEST_F(Quantiser, RunsAttentionInIntegers) {
   finish(conv(b.add(MatMul{}, {b.add(Softmax{3}, {scores}), conv(input, 5)}), 3));
   EXPECT_THAT(quantised.report.float_layers, testing::IsEmpty());
   EXPECT_THAT(layers(), testing::IsSupersetOf({"MatMul*", "Softmax*", "MatMul*"}));
+  std::vector<int32_t> first_zero_points;
+  for (const Node& node : quantised.graph.nodes) {
+    if (is_any<MatMul>(node))
+      first_zero_points.push_back(quantised.graph.type(node.inputs[0]).quantization->zero_point());
+  }
+  EXPECT_THAT(first_zero_points, testing::ElementsAre(0, -127)) << "these take the fewest passes of the array";
   EXPECT_GT(decibels(actual, expected), 32);
 }
 
