@@ -219,7 +219,12 @@ std::vector<ValueId> Rewriter::operands(const Node& node) {
 
 void Rewriter::copy(const Node& node) {
   builder_.set_name(node.name);
-  const std::vector<ValueId> results = builder_.add_node(node.op, operands(node), node.regions);
+  const std::vector<ValueId> values = operands(node);
+  const Tensor* condition = node.as<If>() != nullptr ? builder_.constant_of(values.at(0)) : nullptr;
+  const std::vector<ValueId> results =
+      condition != nullptr
+          ? builder_.append(node.regions.at(condition->to_integers().at(0) != 0 ? 0 : 1), std::span(values).subspan(1))
+          : builder_.add_node(node.op, values, node.regions);
   for (size_t i = 0; i < results.size(); ++i) replace(node.outputs.at(i), results[i]);
 }
 

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "clients/cli/calibration.h"
 #include "converter/import.h"
+#include "converter/passes/adopt_quantisation.h"
 #include "converter/passes/optimise.h"
 #include "drivers/reference/reference.h"
 #include "graph/builder.h"
@@ -131,6 +132,14 @@ Model read_model(const fs::path& path, const converter::ImportOptions& options, 
   if (!options.outputs.empty()) model.recipe = {.preprocessing = model.recipe.preprocessing};
   progress.show("optimising");
   model.graph = converter::optimise(model.graph);
+  converter::Adopted adopted = converter::adopt_quantisation(std::move(model.graph));
+  model.graph = std::move(adopted.graph);
+  if (adopted.rounded_channels > 0) {
+    print_note(
+        fmt::format("the weights of {} of {} quantised channels do not fit -127 to 127 without a zero point, and were "
+                    "rounded again",
+                    adopted.rounded_channels, adopted.channels));
+  }
   return model;
 }
 

@@ -24,11 +24,11 @@ endforeach()
 target_include_directories(avocet_import_schemas SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(avocet_import_schemas PUBLIC protobuf::libprotobuf)
 
+file(GLOB onnx_sources CONFIGURE_DEPENDS onnx/*.cc)
 file(GLOB paddle_sources CONFIGURE_DEPENDS paddle/*.cc)
 avocet_library(import
   SOURCES ../import.cc archive.cc attributes.cc source_files.cc source_graph.cc weights.cc
           darknet/config.cc darknet/darknet.cc darknet/layers.cc
-          onnx/arithmetic.cc onnx/layers.cc onnx/movement.cc onnx/onnx.cc
-          ${paddle_sources}
+          ${onnx_sources} ${paddle_sources}
   PUBLIC avocet_graph
   PRIVATE avocet_import_schemas avocet_lowering avocet_reference avocet_vision PkgConfig::ZIP yaml-cpp)

@@ -4,12 +4,14 @@
 
 #include "base/error.h"
 #include "drivers/reference/reference.h"
-#include "graph/verifier.h"
 
 namespace avocet::importers {
 namespace {
 
 using Names = std::unordered_set<std::string_view>;
+
+// Calls of functions count too, so this is more than the regions that the verifier allows.
+constexpr int kMaxBlockDepth = 64;
 
 // A few bytes of a file can ask for a vast constant. Past the size of VGG's largest layer, it is left as a node.
 constexpr int64_t kMaxFoldedElements = int64_t{1} << 27;
@@ -53,7 +55,7 @@ class Schedule {
 
   // The nodes that `live` depends on. It is left with the tensors that they read and do not make.
   Steps needed_steps(const std::vector<SourceNode>& nodes, Names& live, int depth = 0) {
-    require(depth <= kMaxRegionDepth, "its blocks are nested more than {} deep", kMaxRegionDepth);
+    require(depth <= kMaxBlockDepth, "its blocks are nested more than {} deep", kMaxBlockDepth);
     Steps steps;
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       const auto found = table_.find(node->type);

@@ -6,7 +6,7 @@
 
 namespace avocet::lowering {
 
-// For a window with explicit padding that rounds down.
+// For a window that rounds down.
 ValueId window_output_sizes(Builder& b, ValueId input_sizes, const Window& window);
 
 // For each spatial axis, int64 [taps, output...]: the input index that each tap reads, which may lie in the padding.
@@ -17,6 +17,12 @@ ValueId extract_patches(Builder& b, ValueId x, const Window& window);
 
 // Its adjoint, col2im: sums [N, C * taps, outputs] into images of these sizes.
 ValueId sum_patches(Builder& b, ValueId columns, ValueId image_sizes, const Window& window);
+
+// The same with a list in place of the window's kernel.
+ValueId sum_patches(Builder& b, ValueId columns, ValueId image_sizes, ValueId kernel, const Window& window);
+
+// int64 [output...]: how many of each window's taps are not padding.
+ValueId count_taps_inside(Builder& b, ValueId input_sizes, ValueId output_sizes, const Window& window);
 
 // int64, with the shape of `maxima`, which a maximum Pool gave: the position of each in its own channel's image.
 ValueId positions_of_maxima(Builder& b, ValueId x, ValueId maxima, const Window& window);

@@ -38,10 +38,12 @@ ValueId filter_weights(Builder& b, ValueId distance, const Resampling& how) {
 ValueId grid_sample(Builder& b, ValueId x, ValueId grid, Sampling sampling, GridPadding padding, bool align_corners) {
   const ValueId sizes = single(b, sizes_of(b, x, axis_range(2, rank_of(b, x))));
   const ValueId shifted = scale(b, reverse(b, single(b, grid), {-1}), 1, 1);
-  const ValueId points = align_corners ? multiply(b, scale(b, shifted, 0.5), scale(b, sizes, 1, -1))
-                                       : scale(b, multiply(b, shifted, sizes), 0.5, -0.5);
+  ValueId points = align_corners ? multiply(b, scale(b, shifted, 0.5), scale(b, sizes, 1, -1))
+                                 : scale(b, multiply(b, shifted, sizes), 0.5, -0.5);
+  if (sampling == Sampling::kNearest && padding == GridPadding::kRoundedReflection)
+    points = unary(b, UnaryKind::kRound, points);
   const Outside mirror = align_corners ? Outside::kMirrorAtCenters : Outside::kMirrorAtEdges;
-  const Outside outside = std::array{Outside::kZeros, Outside::kBorder, mirror}[static_cast<size_t>(padding)];
+  const Outside outside = std::array{Outside::kZeros, Outside::kBorder, mirror, mirror}[static_cast<size_t>(padding)];
   const ValueId sampled = b.add(GridSample{sampling, outside}, {to_channels_last(b, single(b, x)), points});
   return cast(b, to_channels_first(b, sampled), b.type(x).dtype);
 }

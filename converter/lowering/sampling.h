@@ -5,7 +5,8 @@
 
 namespace avocet::lowering {
 
-enum class GridPadding { kZeros, kBorder, kReflection };
+// The two reflections differ for a nearest sample midway between pixels: it is rounded after it is mirrored, or before.
+enum class GridPadding { kZeros, kBorder, kReflection, kRoundedReflection };
 
 // As torch's grid_sample: `grid` is [N, output..., axes], from -1 to 1, with the last spatial axis first.
 ValueId grid_sample(Builder& b, ValueId x, ValueId grid, Sampling sampling, GridPadding padding, bool align_corners);

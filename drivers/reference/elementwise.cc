@@ -287,10 +287,15 @@ Tensor compute(const Scatter& op, Operands in, const TensorType& result) {
   return widened(result, body, in[0], in[2]);
 }
 
-// The standard fixes the engine's output but not its distributions', so these are spelled out.
+// The standard fixes the engine's output but not its distributions', so these are spelled out. A uniform value is that
+// of NumPy's RandomState, which ONNX's own definitions use, cut to float32.
 Tensor compute(const Random& op, Operands /*in*/, const TensorType& result) {
-  std::mt19937_64 engine(op.seed ? *op.seed : std::random_device()());
-  const auto uniform = [&] { return std::ldexp(static_cast<double>(engine() >> 40), -24); };
+  std::mt19937 engine(static_cast<uint32_t>(op.seed ? *op.seed ^ *op.seed >> 32 : std::random_device()()));
+  const auto uniform = [&] {
+    const double value = std::ldexp(static_cast<double>(engine() >> 8), -24);
+    engine.discard(1);
+    return value;
+  };
   std::vector<double> y(element_count(result.shape));
   for (double& x : y) {
     x = uniform();

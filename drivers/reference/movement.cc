@@ -23,12 +23,25 @@ Tensor rearrange(const Tensor& x, const TensorType& result, const Offset& offset
   }
   const Tensor filler = Tensor::from_doubles({.dtype = result.dtype}, {&fill, 1});
   const size_t size = size_of(result.dtype);
-  for_each_index(result.shape, [&](int64_t position, const Shape& index) {
-    int64_t source = 0;
-    for (size_t axis = 0; axis < index.size(); ++axis) source += offsets[axis][index[axis]];
-    std::memcpy(y.bytes().data() + position * size,
-                source < 0 ? filler.bytes().data() : x.bytes().data() + source * size, size);
-  });
+  if (offsets.empty()) offsets = {{0}};
+  // Row by row and word by word, since conversion passes every weight through here.
+  const auto copy_rows = [&]<typename Word>(Word) {
+    std::byte* out = y.bytes().data();
+    const Shape rows(result.shape.begin(), result.shape.begin() + std::ssize(offsets) - 1);
+    for_each_index(rows, [&](int64_t /*row*/, const Shape& index) {
+      int64_t start = 0;
+      for (size_t axis = 0; axis < index.size(); ++axis) start += offsets[axis][index[axis]];
+      for (const int64_t step : offsets.back()) {
+        const int64_t source = start + step;
+        std::memcpy(out, source < 0 ? filler.bytes().data() : x.bytes().data() + source * sizeof(Word), sizeof(Word));
+        out += sizeof(Word);
+      }
+    });
+  };
+  if (size == 1) copy_rows(uint8_t{});
+  if (size == 2) copy_rows(uint16_t{});
+  if (size == 4) copy_rows(uint32_t{});
+  if (size == 8) copy_rows(uint64_t{});
   return y;
 }
 
@@ -69,6 +82,9 @@ Tensor compute(const Broadcast& /*op*/, Operands in, const TensorType& result) {
 }
 
 Tensor compute(const Transpose& op, Operands in, const TensorType& result) {
+  Shape long_axes = op.permutation;
+  std::erase_if(long_axes, [&](int64_t axis) { return in[0].shape()[axis] == 1; });
+  if (std::ranges::is_sorted(long_axes)) return {result, in[0].bytes()};
   const Shape strides = row_major_strides(in[0].shape());
   return rearrange(in[0], result, [&](int64_t axis, int64_t i) { return i * strides[op.permutation[axis]]; });
 }

@@ -1,4 +1,5 @@
 #include "converter/import.h"
+#include "converter/passes/adopt_quantisation.h"
 #include "converter/passes/optimise.h"
 #include "graph/verifier.h"
 #include "runtime/session.h"
@@ -70,14 +71,14 @@ void check_run(const Session& session, const Run& run, const Tolerance& toleranc
 
 Outcome replay(const std::filesystem::path& model, const std::filesystem::path& avm, std::span<const Run> runs,
                const Tolerance& tolerance) {
-  static const std::map<std::string, std::shared_ptr<const Device>> devices{{"reference", open_device("reference")},
-                                                                            {"cpu", open_device("cpu")}};
+  static const std::map<std::string, std::shared_ptr<const Device>> devices{{"reference", open_device("reference", 1)},
+                                                                            {"cpu", open_device("cpu", 1)}};
   Outcome::Kind on_error = Outcome::kRefused;
   try {
     Model converted = converter::import_model(model);
     on_error = Outcome::kFailed;
     verify(converted.graph);
-    converted.graph = converter::optimise(converted.graph);
+    converted.graph = converter::adopt_quantisation(converter::optimise(converted.graph)).graph;
     if (std::getenv("AVOCET_PRINT_GRAPH") != nullptr) std::fputs(to_string(converted.graph).c_str(), stdout);
     save_model(converted, avm);
     const Model loaded = load_model(avm);

@@ -1,4 +1,4 @@
-// ONNX's element-wise operators and reductions.
+// ONNX's element-wise operators.
 #include "converter/importers/onnx/operators.h"
 
 namespace avocet::importers::onnx {
@@ -11,9 +11,18 @@ Results plain(Builder& b, Operation& node) {
   return unary(b, kKind, node.input(0));
 }
 
+// Before operator set 7, the second operand may be aligned at an axis rather than at the end.
+std::vector<ValueId> broadcast_operands(Builder& b, Operation& node) {
+  std::vector<ValueId> operands = node.inputs();
+  if (node.version() < 7 && node.flag("broadcast") && node.has("axis") && operands.size() == 2) {
+    operands[1] = align_at(b, operands[1], node.integer("axis"), rank_of(b, operands[0]));
+  }
+  return operands;
+}
+
 template <BinaryKind kKind>
 Results variadic(Builder& b, Operation& node) {
-  return combine(b, kKind, node.inputs());
+  return combine(b, kKind, broadcast_operands(b, node));
 }
 
 template <CompareKind kKind, size_t kLeft = 0>
@@ -21,7 +30,7 @@ Results comparison(Builder& b, Operation& node) {
   return b.add(Compare{kKind}, {node.input(kLeft), node.input(1 - kLeft)});
 }
 
-Results differ(Builder& b, ValueId x, ValueId y) { return unary(b, UnaryKind::kNot, b.add(Compare{}, {x, y})); }
+Results differ(Builder& b, ValueId x, ValueId y) { return logical_not(b, equal(b, x, y)); }
 
 Results mean(Builder& b, Operation& node) {
   const std::vector<ValueId> inputs = node.inputs();
@@ -29,17 +38,52 @@ Results mean(Builder& b, Operation& node) {
   return divide(b, sum, number(b, sum, static_cast<double>(inputs.size())));
 }
 
-// The remainder takes the sign of the divisor or, with "fmod", of the dividend.
 Results mod(Builder& b, Operation& node) {
-  const ValueId x = node.input(0);
-  const ValueId y = node.input(1);
-  require(!is_float(b.type(x).dtype), "only integers are supported");
-  const ValueId remainder = subtract(b, x, multiply(b, divide(b, x, y), y));
-  if (node.flag("fmod")) return remainder;
-  const ValueId signs = multiply(b, unary(b, UnaryKind::kSign, remainder), unary(b, UnaryKind::kSign, y));
-  const ValueId opposed = b.add(Compare{CompareKind::kLess}, {signs, number(b, x, 0)});
-  return b.add(Select{}, {opposed, add(b, remainder, y), remainder});
+  return binary(b, node.flag("fmod") ? BinaryKind::kRemainder : BinaryKind::kModulo, node.input(0), node.input(1));
 }
+
+Results bit_shift(Builder& b, Operation& node) {
+  const bool is_left = node.choice("direction", {"LEFT", "RIGHT"}) == 0;
+  return binary(b, is_left ? BinaryKind::kShiftLeft : BinaryKind::kShiftRight, node.input(0), node.input(1));
+}
+
+Results bitwise_not(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  return binary(b, BinaryKind::kBitXor, x, cast(b, b.constant(Tensor::of<int64_t>({}, {-1})), b.type(x).dtype));
+}
+
+// The result is rounded to float16 if it is asked to be, though it is held as float32.
+Results convert(Builder& b, Operation& node) {
+  const int64_t to = node.integer("to");
+  return cast(b, cast(b, node.input(0), stored_type(to)), element_type(to));
+}
+
+Results is_infinite(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const auto is = [&](std::string_view option, double value) {
+    return logical_and(b, equal(b, x, number(b, x, value)), truth(b, node.flag(option, true)));
+  };
+  const ValueId positive = is("detect_positive", INFINITY);
+  return logical_or(b, positive, is("detect_negative", -INFINITY));
+}
+
+Results error_function(Builder& b, Operation& node) {
+  return as_real(b, node.input(0), [&](ValueId x) { return unary(b, UnaryKind::kErf, x); });
+}
+
+Results shrink(Builder& b, Operation& node) {
+  return as_real(b, node.input(0), [&](ValueId x) {
+    const ValueId moved = subtract(b, x, scale(b, unary(b, UnaryKind::kSign, x), node.real("bias", 0)));
+    const ValueId is_large = less(b, number(b, x, node.real("lambd", 0.5)), unary(b, UnaryKind::kAbs, x));
+    return select(b, is_large, moved, number(b, x, 0));
+  });
+}
+
+ValueId gelu_of(Builder& b, Operation& node) {
+  return gelu(b, node.input(0), node.choice("approximate", {"none", "tanh"}) == 1);
+}
+
+ValueId swish_of(Builder& b, Operation& node) { return swish(b, node.input(0), node.real("alpha", 1)); }
 
 Results clip(Builder& b, Operation& node) {
   const ValueId x = node.input(0);
@@ -73,8 +117,10 @@ Results selu(Builder& b, Operation& node) {
 
 Results celu(Builder& b, Operation& node) {
   const double alpha = node.real("alpha", 1);
-  require(alpha > 0, "alpha = {} is not supported", alpha);
-  return scale(b, b.add(Unary{UnaryKind::kElu, 1}, {scale(b, node.input(0), 1 / alpha)}), alpha);
+  const ValueId x = node.input(0);
+  require(alpha != 0, "its alpha is zero");
+  const ValueId below = scale(b, unary(b, UnaryKind::kExpm1, scale(b, x, 1 / alpha)), alpha);
+  return add(b, relu(b, x), clamp(b, below, std::nullopt, number(b, x, 0)));
 }
 
 Results hard_sigmoid(Builder& b, Operation& node) {
@@ -96,142 +142,84 @@ Results thresholded_relu(Builder& b, Operation& node) {
   return b.add(Select{}, {passes, x, number(b, x, 0)});
 }
 
-Results dropout(Builder& b, Operation& node) {
-  const ValueId x = node.input(0);
-  node.optional_input(1);  // the ratio, which matters only in training
-  const std::optional<ValueId> training = node.optional_input(2);
-  require(!training || constant_number(b, *training, "training mode") == 0, "training mode is not supported");
-  if (node.output_count() < 2 || node.version() < 10) return x;
-  const ValueId mask = b.add(Broadcast{}, {cast(b, b.scalar(1), DType::kBool), b.add(ShapeOf{}, {x})});
-  return std::vector{x, mask};
-}
-
-// Before operator set 13, all axes from `axis` on count as one.
-template <ValueId (*kFunction)(Builder&, ValueId, int64_t)>
-Results along_axis(Builder& b, Operation& node) {
-  const ValueId x = node.input(0);
-  const int64_t axis = resolve_axis_index(node.integer("axis", node.version() < 13 ? 1 : -1), rank_of(b, x));
-  const bool rest_is_one = std::all_of(b.shape(x).begin() + axis + 1, b.shape(x).end(), [](auto n) { return n == 1; });
-  if (node.version() >= 13 || rest_is_one) return kFunction(b, x, axis);
-  return b.add(Reshape{.copy_zeros = false}, {kFunction(b, flatten(b, x, axis), 1), b.add(ShapeOf{}, {x})});
-}
-
-Shape reduced_axes(const Builder& b, Operation& node) {
-  const Shape axes = read_axes(b, node, 1).value_or(Shape{});
-  return node.flag("noop_with_empty_axes") || !axes.empty() ? axes : axis_range(0, rank_of(b, node.input(0)));
-}
-
-ValueId reduce_as_told(Builder& b, Operation& node, ReduceKind kind, ValueId x) {
-  return reduce(b, kind, x, reduced_axes(b, node), node.flag("keepdims", true));
-}
-
-template <ReduceKind kKind>
-Results reduction(Builder& b, Operation& node) {
-  return reduce_as_told(b, node, kKind, node.input(0));
-}
-
-Results reduce_l1(Builder& b, Operation& node) {
-  return reduce_as_told(b, node, ReduceKind::kSum, unary(b, UnaryKind::kAbs, node.input(0)));
-}
-
-Results reduce_sum_square(Builder& b, Operation& node) {
-  return reduce_as_told(b, node, ReduceKind::kSum, multiply(b, node.input(0), node.input(0)));
-}
-
-Results reduce_l2(Builder& b, Operation& node) {
-  return unary(b, UnaryKind::kSqrt, reduce_sum_square(b, node).values[0].tensor());
-}
-
-Results reduce_log_sum(Builder& b, Operation& node) {
-  return unary(b, UnaryKind::kLog, reduce_as_told(b, node, ReduceKind::kSum, node.input(0)));
-}
-
-Results reduce_log_sum_exp(Builder& b, Operation& node) {
-  return log_sum_exp(b, node.input(0), reduced_axes(b, node), node.flag("keepdims", true));
-}
-
-template <ReduceKind kKind>
-Results arg_reduction(Builder& b, Operation& node) {
-  return arg_reduce(b, node.input(0),
-                    {kKind, node.integer("axis", 0), node.flag("keepdims", true), node.flag("select_last_index")});
-}
-
 }  // namespace
 
 std::vector<Operator> arithmetic_operators() {
   using Node = Operation;
   return {
       {"Abs", plain<UnaryKind::kAbs>, kFpga},
+      {"Acos", plain<UnaryKind::kAcos>, kFpga},
+      {"Acosh", plain<UnaryKind::kAcosh>, kFpga},
       {"Add", variadic<BinaryKind::kAdd>, kFpga},
       {"And", variadic<BinaryKind::kMin>},
-      {"ArgMax", arg_reduction<ReduceKind::kMax>},
-      {"ArgMin", arg_reduction<ReduceKind::kMin>},
-      {"Cast", [](Builder& b, Node& n) -> Results { return cast(b, n.input(0), element_type(n.integer("to"))); },
-       kFloat, "saturate round_mode"},
+      {"Asin", plain<UnaryKind::kAsin>, kFpga},
+      {"Asinh", plain<UnaryKind::kAsinh>, kFpga},
+      {"Atan", plain<UnaryKind::kAtan>, kFpga},
+      {"Atanh", plain<UnaryKind::kAtanh>, kFpga},
+      {"BitShift", bit_shift},
+      {"BitwiseAnd", variadic<BinaryKind::kBitAnd>},
+      {"BitwiseNot", bitwise_not},
+      {"BitwiseOr", variadic<BinaryKind::kBitOr>},
+      {"BitwiseXor", variadic<BinaryKind::kBitXor>},
+      {"Cast", convert, kFloat, "saturate round_mode"},
       {"CastLike", [](Builder& b, Node& n) -> Results { return cast(b, n.input(0), b.type(n.input(1)).dtype); }, kFloat,
        "saturate round_mode"},
       {"Ceil", plain<UnaryKind::kCeil>, kFpga},
       {"Celu", celu, kFpga},
       {"Clip", clip, kFpga},
+      {"Cos", plain<UnaryKind::kCos>, kFpga},
+      {"Cosh", plain<UnaryKind::kCosh>, kFpga},
       {"Div", variadic<BinaryKind::kDiv>},
-      {"Dropout", dropout, kFpga, "ratio seed is_test"},
       {"Elu", elu, kFpga},
       {"Equal", comparison<CompareKind::kEqual>},
-      {"Erf", plain<UnaryKind::kErf>, kFpga},
+      {"Erf", error_function, kFpga},
       {"Exp", plain<UnaryKind::kExp>, kFpga},
       {"Floor", plain<UnaryKind::kFloor>, kFpga},
-      {"Gelu",
-       [](Builder& b, Node& n) -> Results {
-         return gelu(b, n.input(0), n.choice("approximate", {"none", "tanh"}) == 1);
-       },
-       kFpga},
+      {"Expm1", plain<UnaryKind::kExpm1>, kFpga},
+      {"GeGLU", [](Builder& b, Node& n) -> Results { return multiply(b, gelu_of(b, n), n.input(1)); }, kFpga},
+      {"Gelu", [](Builder& b, Node& n) -> Results { return gelu_of(b, n); }, kFpga},
       {"Greater", comparison<CompareKind::kLess, 1>},
       {"GreaterOrEqual", comparison<CompareKind::kLessEqual, 1>},
       {"HardSigmoid", hard_sigmoid, kFpga},
       {"HardSwish", hard_swish, kFpga},
-      {"Identity", [](Builder& /*b*/, Node& n) -> Results { return n.input(0); }, kFpga},
+      {"Identity", [](Builder& /*b*/, Node& n) -> Results { return n.variable(size_t{0}); }, kFpga},
+      {"IsInf", is_infinite},
       {"IsNaN", [](Builder& b, Node& n) { return differ(b, n.input(0), n.input(0)); }},
       {"LeakyRelu", leaky_relu, kFpga},
       {"Less", comparison<CompareKind::kLess>},
       {"LessOrEqual", comparison<CompareKind::kLessEqual>},
       {"Log", plain<UnaryKind::kLog>, kFpga},
-      {"LogSoftmax", along_axis<log_softmax>},
-      {"Max", variadic<BinaryKind::kMax>},
+      {"Log1p", plain<UnaryKind::kLog1p>, kFpga},
+      {"Max", variadic<BinaryKind::kMax>, kFpga},
       {"Mean", mean},
-      {"Min", variadic<BinaryKind::kMin>},
+      {"Min", variadic<BinaryKind::kMin>, kFpga},
       {"Mish", plain<UnaryKind::kMish>, kFpga},
       {"Mod", mod},
       {"Mul", variadic<BinaryKind::kMul>, kFpga},
       {"Neg", plain<UnaryKind::kNeg>, kFpga},
       {"Not", plain<UnaryKind::kNot>},
       {"Or", variadic<BinaryKind::kMax>},
-      {"PRelu", prelu},
+      {"PRelu", prelu, kFpga},
       {"Pow", [](Builder& b, Node& n) -> Results { return power(b, n.input(0), n.input(1)); }},
       {"Reciprocal", plain<UnaryKind::kReciprocal>, kFpga},
-      {"ReduceL1", reduce_l1},
-      {"ReduceL2", reduce_l2},
-      {"ReduceLogSum", reduce_log_sum},
-      {"ReduceLogSumExp", reduce_log_sum_exp},
-      {"ReduceMax", reduction<ReduceKind::kMax>},
-      {"ReduceMean", reduction<ReduceKind::kMean>},
-      {"ReduceMin", reduction<ReduceKind::kMin>},
-      {"ReduceProd", reduction<ReduceKind::kProduct>},
-      {"ReduceSum", reduction<ReduceKind::kSum>},
-      {"ReduceSumSquare", reduce_sum_square},
       {"Relu", [](Builder& b, Node& n) -> Results { return relu(b, n.input(0)); }, kFpga},
       {"Round", plain<UnaryKind::kRound>, kFpga},
       {"Selu", selu, kFpga},
+      {"Shrink", shrink, kFpga},
       {"Sigmoid", plain<UnaryKind::kSigmoid>, kFpga},
       {"Sign", plain<UnaryKind::kSign>, kFpga},
-      {"Softmax", along_axis<softmax>},
+      {"Sin", plain<UnaryKind::kSin>, kFpga},
+      {"Sinh", plain<UnaryKind::kSinh>, kFpga},
       {"Softplus", plain<UnaryKind::kSoftplus>, kFpga},
       {"Softsign", softsign, kFpga},
       {"Sqrt", plain<UnaryKind::kSqrt>, kFpga},
       {"Sub", variadic<BinaryKind::kSub>, kFpga},
       {"Sum", variadic<BinaryKind::kAdd>, kFpga},
-      {"Swish", [](Builder& b, Node& n) -> Results { return swish(b, n.input(0), n.real("alpha", 1)); }, kFpga},
+      {"SwiGLU", [](Builder& b, Node& n) -> Results { return multiply(b, swish_of(b, n), n.input(1)); }, kFpga},
+      {"Swish", [](Builder& b, Node& n) -> Results { return swish_of(b, n); }, kFpga},
+      {"Tan", plain<UnaryKind::kTan>, kFpga},
       {"Tanh", plain<UnaryKind::kTanh>, kFpga},
-      {"ThresholdedRelu", thresholded_relu},
+      {"ThresholdedRelu", thresholded_relu, kFpga},
       {"Where", [](Builder& b, Node& n) -> Results { return b.add(Select{}, n.inputs()); }},
       {"Xor", [](Builder& b, Node& n) { return differ(b, n.input(0), n.input(1)); }},
   };

@@ -1,8 +1,12 @@
-// ONNX's convolutions, pools, products, normalisations, resizing and box selection.
+// ONNX's convolutions, pools, products and normalisations.
 #include "converter/lowering/layers.h"
 
 #include "converter/importers/onnx/operators.h"
-#include "converter/lowering/detection.h"
+#include "converter/lowering/control_flow.h"
+#include "converter/lowering/einsum.h"
+#include "converter/lowering/indexing.h"
+#include "converter/lowering/patches.h"
+#include "converter/lowering/sampling.h"
 
 namespace avocet::importers::onnx {
 namespace {
@@ -15,23 +19,6 @@ Shape window_list(Operation& node, std::string_view name, size_t length, int64_t
   require(list.size() == length, "it needs {} {}, not {}", length, name, list.size());
   for (const int64_t entry : list) require(entry >= 0 && entry < (1 << 30), "{} cannot hold {}", name, entry);
   return list;
-}
-
-Window read_window(Operation& node, const Shape& kernel) {
-  require(node.integers("kernel_shape", kernel) == kernel, "its kernel_shape does not match its weights");
-  require(std::ranges::count(kernel, 0) == 0, "its kernel is empty");
-  const size_t rank = kernel.size();
-  Window window = Window::of(kernel);
-  window.strides = window_list(node, "strides", rank, 1);
-  window.dilations = window_list(node, "dilations", rank, 1);
-  const Shape pads = window_list(node, "pads", 2 * rank, 0);
-  const size_t mode = node.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  if (mode <= 1) {
-    window.pads_before.assign(pads.begin(), pads.begin() + window.rank());
-    window.pads_after.assign(pads.begin() + window.rank(), pads.end());
-  }
-  if (mode >= 3) window.padding = mode == 3 ? Padding::kSameUpper : Padding::kSameLower;
-  return window;
 }
 
 Results conv(Builder& b, Operation& node) {
@@ -60,13 +47,85 @@ Results conv_transpose(Builder& b, Operation& node) {
   return convolve_transposed(b, x, weights, node.optional_input(2), window, node.integer("group", 1));
 }
 
-template <PoolKind kKind>
-Results windowed_pool(Builder& b, Operation& node) {
-  Pool how{kKind, read_window(node, node.integers("kernel_shape"))};
-  // Like ONNX Runtime, this gives one window even where the input is smaller than it.
-  how.window.rounding = node.flag("ceil_mode") ? WindowRounding::kCeilInside : WindowRounding::kTowardZero;
-  how.count_padding = kKind == PoolKind::kAverage && node.flag("count_include_pad");
-  return pool(b, node.input(0), how);
+Results deform_conv(Builder& b, Operation& node) {
+  const ValueId weights = node.input(1);
+  return deformable_convolve(b, node.input(0), weights, node.optional_input(3),
+                             read_window(node, kernel_of(b, weights)), node.integer("group", 1),
+                             {node.input(2), node.optional_input(4), node.integer("offset_group", 1)});
+}
+
+Results causal_conv(Builder& b, Operation& node) {
+  const ValueId weights = node.input(1);
+  Window window = Window::of({1});
+  window.dilations = {std::clamp<int64_t>(node.integer("dilation", 1), 0, kMaxElements)};
+  const int64_t history = (kernel_of(b, weights)[0] - 1) * window.dilations[0];
+  const std::optional<ValueId> past = node.optional_input(3);
+  const ValueId x =
+      past ? concat(b, {*past, node.input(0)}, 2) : pad(b, node.input(0), {2}, b.integers({history, 0}), {});
+  const ValueId y = convolve(b, x, weights, node.optional_input(2), window, fixed_size(b, weights, 0));
+  return std::vector{node.choice("activation", {"none", "silu", "swish"}) > 0 ? swish(b, y, 1) : y,
+                     slice(b, x, 2, history > 0 ? -history : kEnd, kEnd)};
+}
+
+Results col2im(Builder& b, Operation& node) {
+  const ValueId sizes = node.input(1);
+  const ValueId block = node.input(2);
+  const int64_t rank = fixed_size(b, sizes, 0);
+  require(rank <= kMaxRank, "it cannot have {} spatial axes", rank);
+  return sum_patches(b, node.input(0), sizes, block, read_window(node, Shape(rank, 1)));
+}
+
+// Where each image of each channel starts in a flattened [N, C, sizes...].
+ValueId image_starts(Builder& b, ValueId x, ValueId sizes) {
+  const ValueId images = sizes_of(b, x, {0, 1});
+  const ValueId numbers = reshape_to(b, count_up_to(b, reduce(b, ReduceKind::kProduct, images, {0}, true)), images);
+  return align_at(b, multiply(b, numbers, reduce(b, ReduceKind::kProduct, sizes, {0}, true)), 0, rank_of(b, x));
+}
+
+ValueId spatial_sizes(Builder& b, ValueId x) { return sizes_of(b, x, axis_range(2, rank_of(b, x))); }
+
+Results max_pool(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const Pool how = read_pool(node, PoolKind::kMax);
+  const ValueId y = pool(b, x, how);
+  if (node.output_count() < 2) return y;
+  const ValueId sizes = spatial_sizes(b, x);
+  ValueId positions = positions_of_maxima(b, x, y, how.window);
+  if (node.flag("storage_order")) {
+    Shape reversed = axis_range(0, how.window.rank());
+    std::ranges::reverse(reversed);
+    const ValueId all = count_up_to(b, reduce(b, ReduceKind::kProduct, sizes, {0}, true));
+    positions = take(b, ravel(b, transpose(b, reshape_to(b, all, reverse(b, sizes, {0})), reversed)), positions, 0);
+  }
+  return std::vector{y, add(b, positions, image_starts(b, x, sizes))};
+}
+
+// As in ONNX's own cases, positions count within the shape that the window implies, and `output_shape` then pads it.
+Results max_unpool(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const Window window = read_window(node, node.integers("kernel_shape"));
+  const ValueId cut = add(b, b.integers(window.pads_before), b.integers(window.pads_after));
+  const ValueId last = multiply(b, scale(b, spatial_sizes(b, x), 1, -1), b.integers(window.strides));
+  const ValueId sizes = subtract(b, add(b, last, b.integers(window.kernel)), cut);
+  const ValueId y = unpool(b, x, subtract(b, node.input(1), image_starts(b, x, sizes)), sizes);
+  const std::optional<ValueId> shape = node.optional_input(2);
+  if (!shape) return y;
+  const ValueId after = subtract(b, *shape, b.add(ShapeOf{}, {y}));
+  return b.add(Pad{}, {y, join_sizes(b, {b.integers(Shape(rank_of(b, y), 0)), after})});
+}
+
+Results lp_pool(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const double p = node.real("p", 2);
+  const ValueId powers = power(b, unary(b, UnaryKind::kAbs, x), number(b, x, p));
+  const Pool how = read_pool(node, PoolKind::kAverage);
+  const ValueId mean = pool(b, powers, how);
+  const ValueId counts = count_taps_inside(b, spatial_sizes(b, x), spatial_sizes(b, mean), how.window);
+  return power(b, multiply(b, mean, cast(b, counts, b.type(x).dtype)), number(b, x, 1 / p));
+}
+
+Results global_lp_pool(Builder& b, Operation& node) {
+  return p_norm(b, node.input(0), node.real("p", 2), axis_range(2, rank_of(b, node.input(0))), true);
 }
 
 template <PoolKind kKind>
@@ -74,11 +133,37 @@ Results whole_pool(Builder& b, Operation& node) {
   return global_pool(b, node.input(0), kKind);
 }
 
+// By elimination with partial pivoting, one column at a time.
+Results determinant(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const int64_t rank = rank_of(b, x);
+  require(rank >= 2, "its input must be matrices");
+  const ValueId rows = unsqueeze(b, indices_along(b, x, -1), {1});
+  const auto eliminate = [&](ValueId i, const Variables& carried) {
+    const ValueId column = reshape(b, i, {1});
+    ValueId a = carried[0].tensor();
+    const ValueId sizes =
+        select(b, less(b, rows, i), number(b, a, -1), unary(b, UnaryKind::kAbs, take(b, a, column, -1)));
+    const ValueId best = arg_reduce(b, sizes, {.axis = -2});
+    const ValueId swapped = select(b, equal(b, rows, i), best, select(b, equal(b, rows, best), i, rows));
+    a = gather_elements(b, a, broadcast_like(b, swapped, a), -2);
+    const ValueId row = take(b, a, column, -2);
+    const ValueId pivot = take(b, row, column, -1);
+    const ValueId divisor = select(b, equal(b, pivot, number(b, a, 0)), number(b, a, 1), pivot);
+    const ValueId signed_pivot = select(b, equal(b, best, i), pivot, unary(b, UnaryKind::kNeg, pivot));
+    return Iteration{{subtract(b, a, multiply(b, divide(b, take(b, a, column, -1), divisor), row)),
+                      multiply(b, carried[1].tensor(), squeeze(b, signed_pivot, Shape{-2, -1}))}};
+  };
+  const ValueId wide = cast(b, x, DType::kFloat64);
+  const ValueId ones = b.add(Broadcast{}, {number(b, wide, 1), sizes_of(b, x, axis_range(0, rank - 2))});
+  return cast(b, loop(b, {.count = sizes_of(b, x, {-1})}, {wide, ones}, eliminate)[1].tensor(), b.type(x).dtype);
+}
+
 Results gemm(Builder& b, Operation& node) {
   const auto times = [&](ValueId x, std::string_view name) {
     const double factor = node.real(name, 1);
-    require(is_float(b.type(x).dtype) || factor == std::floor(factor), "{} must be whole for integers", name);
-    return scale(b, x, factor);
+    if (factor == std::floor(factor)) return scale(b, x, factor);
+    return as_real(b, x, [&](ValueId real) { return scale(b, real, factor); });
   };
   const ValueId product =
       times(matrix_product(b, node.input(0), node.input(1), {node.flag("transA"), node.flag("transB")}), "alpha");
@@ -89,10 +174,25 @@ Results gemm(Builder& b, Operation& node) {
 double epsilon(Operation& node) { return node.real("epsilon", 1e-5); }
 
 Results batch_normalization(Builder& b, Operation& node) {
-  node.expect("training_mode", 0);
-  node.expect("is_test", 1);
-  require(node.output_count() == 1, "training mode is not supported");
-  return batch_norm(b, node.input(0), {node.input(1), node.input(2), node.input(3), node.input(4), epsilon(node)});
+  const ValueId x = node.input(0);
+  const auto parameter = [&](size_t i) { return cast(b, node.input(i), b.type(x).dtype); };
+  BatchNorm norm{parameter(1), parameter(2), parameter(3), parameter(4), epsilon(node)};
+  const double momentum = node.real("momentum", 0.9);
+  const bool is_training = node.version() >= 14
+                               ? node.flag("training_mode")
+                               : node.output_count() > 1 || (node.version() < 7 && !node.flag("is_test", true));
+  if (!is_training) return batch_norm(b, x, norm);
+
+  Shape others = axis_range(0, rank_of(b, x));
+  std::erase(others, 1);
+  const auto running = [&](size_t i, ValueId& statistic, ValueId samples) {
+    const ValueId old = std::exchange(statistic, reduce(b, ReduceKind::kMean, samples, others, false));
+    return cast(b, add(b, scale(b, old, momentum), scale(b, statistic, 1 - momentum)), b.type(node.input(i)).dtype);
+  };
+  const ValueId mean = running(3, norm.mean, x);
+  const ValueId centred = subtract(b, x, reduce(b, ReduceKind::kMean, x, others, true));
+  const ValueId variance = running(4, norm.variance, multiply(b, centred, centred));
+  return std::vector{batch_norm(b, x, norm), mean, variance};
 }
 
 Results instance_normalization(Builder& b, Operation& node) {
@@ -113,11 +213,32 @@ Results group_normalization(Builder& b, Operation& node) {
 }
 
 Results layer_normalization(Builder& b, Operation& node) {
-  node.expect("stash_type", 1);
   const Standardised standard = standardise(b, node.input(0), node.integer("axis", -1), epsilon(node));
   ValueId y = multiply(b, standard.result, node.input(1));
   if (const auto bias = node.optional_input(2)) y = add(b, y, *bias);
   return std::vector{y, cast(b, standard.mean, DType::kFloat32), cast(b, standard.inverse_deviation, DType::kFloat32)};
+}
+
+Results rms_normalization(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const Shape axes = axis_range(resolve_axis_index(node.integer("axis", -1), rank_of(b, x)), rank_of(b, x));
+  return multiply(b, cast(b, normalize(b, x, axes, epsilon(node), false), b.type(node.input(1)).dtype), node.input(1));
+}
+
+Results mean_variance_normalization(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const Shape axes = node.integers("axes", {0, 2, 3});
+  const ValueId centred = subtract(b, x, reduce(b, ReduceKind::kMean, x, axes, true));
+  const ValueId variance = reduce(b, ReduceKind::kMean, multiply(b, centred, centred), axes, true);
+  return divide(b, centred, scale(b, unary(b, UnaryKind::kSqrt, variance), 1, node.real("epsilon", 1e-9)));
+}
+
+Results lp_normalization(Builder& b, Operation& node) {
+  const ValueId x = node.input(0);
+  const ValueId norm = p_norm(b, x, node.real("p", 2), {node.integer("axis", -1)}, true);
+  // For a vector of zeros, ONNX Runtime gives zeros, and the cases that came with operator set 22 give NaN.
+  if (node.version() >= 22) return divide(b, x, norm);
+  return divide(b, x, select(b, equal(b, norm, number(b, x, 0)), number(b, x, 1), norm));
 }
 
 Results lrn(Builder& b, Operation& node) {
@@ -125,125 +246,61 @@ Results lrn(Builder& b, Operation& node) {
                              node.real("bias", 1));
 }
 
-Resize read_resize(Operation& node) {
-  const bool is_linear = node.choice("mode", {"nearest", "linear", "bilinear"}) > 0;
-  Resize how{is_linear ? Interpolation::kLinear : Interpolation::kNearest};
-  if (node.version() < 11) return how;
-  node.expect("antialias", 0);
-  node.choice("keep_aspect_ratio_policy", {"stretch"});
-  how.coordinates = std::array{Coordinates::kHalfPixel, Coordinates::kAsymmetric, Coordinates::kPytorchHalfPixel,
-                               Coordinates::kAlignCorners}[node.choice(
-      "coordinate_transformation_mode", {"half_pixel", "asymmetric", "pytorch_half_pixel", "align_corners"})];
-  how.rounding = std::array{NearestRounding::kHalfDown, NearestRounding::kHalfUp, NearestRounding::kFloor,
-                            NearestRounding::kCeil}[node.choice(
-      "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})];
+}  // namespace
+
+Window read_window(Operation& node, const Shape& kernel) {
+  require(node.integers("kernel_shape", kernel) == kernel, "its kernel_shape does not match its weights");
+  require(std::ranges::count(kernel, 0) == 0, "its kernel is empty");
+  const size_t rank = kernel.size();
+  Window window = Window::of(kernel);
+  window.strides = window_list(node, "strides", rank, 1);
+  window.dilations = window_list(node, "dilations", rank, 1);
+  const Shape pads = window_list(node, "pads", 2 * rank, 0);
+  const size_t mode = node.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  if (mode <= 1) {
+    window.pads_before.assign(pads.begin(), pads.begin() + window.rank());
+    window.pads_after.assign(pads.begin() + window.rank(), pads.end());
+  }
+  if (mode >= 3) window.padding = mode == 3 ? Padding::kSameUpper : Padding::kSameLower;
+  return window;
+}
+
+Pool read_pool(Operation& node, PoolKind kind) {
+  Pool how{kind, read_window(node, node.integers("kernel_shape"))};
+  // Like ONNX Runtime, this gives one window even where the input is smaller than it.
+  how.window.rounding = node.flag("ceil_mode") ? WindowRounding::kCeilInside : WindowRounding::kTowardZero;
+  how.count_padding = kind == PoolKind::kAverage && node.flag("count_include_pad");
   return how;
 }
 
-// ONNX resizes any axes. This says whether those that change are the spatial ones of a channels-last tensor, rather
-// than of a channels-first one.
-bool resizes_channels_last(const std::vector<bool>& kept) {
-  require(kept.size() >= 3 && kept[0] && (kept[1] || kept.back()),
-          "only the spatial axes can be resized, and the other sizes must be constant");
-  return !kept[1];
-}
-
-ValueId resize_with_factors(Builder& b, ValueId x, std::vector<double> factors, Resize how) {
-  std::vector<bool> kept;
-  for (size_t axis = 0; axis < factors.size(); ++axis) {
-    kept.push_back(factors[axis] == 1);
-    if (how.coordinates != Coordinates::kAlignCorners || factors[axis] == std::floor(factors[axis])) continue;
-    // ONNX's definition and ONNX Runtime disagree on where the last corner then lies.
-    const double size = static_cast<double>(fixed_size(b, x, static_cast<int64_t>(axis))) * factors[axis];
-    require(size == std::floor(size), "align_corners is not supported with a scale that gives a fractional size");
-  }
-  const bool is_last = resizes_channels_last(kept);
-  factors.erase(is_last ? factors.end() - 1 : factors.begin() + 1);
-  factors.erase(factors.begin());
-  const ValueId y = resize_by(b, is_last ? to_channels_first(b, x) : x, factors, std::move(how));
-  return is_last ? to_channels_last(b, y) : y;
-}
-
-ValueId resize_to_sizes(Builder& b, ValueId x, ValueId sizes, Resize how) {
-  const int64_t rank = rank_of(b, x);
-  const PartialList known = b.known_elements(sizes).value();
-  std::vector<bool> kept(rank);
-  for (int64_t axis = 0; axis < rank; ++axis) kept[axis] = known[axis].value_or(kOpen) == b.shape(x)[axis];
-  if (!resizes_channels_last(kept)) return resize(b, x, slice(b, sizes, 0, 2, rank), std::move(how));
-  return b.add(std::move(how), {x, slice(b, sizes, 0, 1, rank - 1)});
-}
-
-Results resize_axes(Builder& b, Operation& node) {
-  const ValueId x = node.input(0);
-  const int64_t rank = rank_of(b, x);
-  Resize how = read_resize(node);
-  const Shape axes = resolve_axis_indices(node.integers("axes", axis_range(0, rank)), rank);
-  // Where each axis finds its entry, in a list of defaults that is followed by what the node gives.
-  Shape sources = axis_range(0, rank);
-  for (int64_t i = 0; i < std::ssize(axes); ++i) sources[axes[i]] = rank + i;
-  const auto for_all_axes = [&](ValueId defaults, ValueId given) {
-    require(fixed_size(b, given, 0) == std::ssize(axes), "it needs {} scales or sizes", axes.size());
-    return gather(b, concat(b, {defaults, given}, 0), sources, 0);
-  };
-
-  // The region of interest matters only to tf_crop_and_resize, and exporters give empty scales beside sizes.
-  node.optional_input(1);
-  node.optional_input(2);
-  if (const auto sizes = node.optional_input(3); sizes && b.shape(*sizes) != Shape{0}) {
-    return resize_to_sizes(b, x, for_all_axes(b.add(ShapeOf{}, {x}), *sizes), how);
-  }
-  const ValueId given = node.has("scales") ? floats(b, node.reals("scales")) : node.input(node.version() < 11 ? 1 : 2);
-  const std::vector<double> factors =
-      require_constant(b, for_all_axes(floats(b, std::vector<double>(rank, 1)), given), "scales").to_doubles();
-  if (node.version() < 11 && std::ranges::any_of(factors, [](double factor) { return factor < 1; })) {
-    // ONNX Runtime rounds up when it shrinks an axis, and down when it stretches one.
-    require(how.interpolation == Interpolation::kLinear || std::ranges::max(factors) <= 1,
-            "it cannot shrink one axis and stretch another before operator set 11");
-    how.rounding = NearestRounding::kCeil;
-  }
-  return resize_with_factors(b, x, factors, how);
-}
-
-Results non_max_suppression(Builder& b, Operation& node) {
-  const auto limit = [&](size_t position, std::string_view what, double fallback) {
-    const std::optional<ValueId> value = node.optional_input(position);
-    return value ? constant_number(b, *value, what) : fallback;
-  };
-  const Nms limits{
-      .score_threshold = static_cast<float>(limit(4, "score threshold", -std::numeric_limits<double>::infinity())),
-      .iou_threshold = static_cast<float>(limit(3, "IoU threshold", 0)),
-      .max_per_class = std::llround(std::clamp<double>(limit(2, "box limit", 0), 0, kMaxElements))};
-  const ValueId first = slice(b, node.input(0), -1, 0, 2);
-  const ValueId second = slice(b, node.input(0), -1, 2, kEnd);
-  // Corners may be either diagonal pair.
-  const ValueId boxes =
-      node.flag("center_point_box")
-          ? corners_around(b, first, second)
-          : concat(b, {binary(b, BinaryKind::kMin, first, second), binary(b, BinaryKind::kMax, first, second)}, -1);
-  return select_boxes(b, boxes, node.input(1), limits);
-}
-
-}  // namespace
-
 std::vector<Operator> layer_operators() {
-  constexpr std::string_view kOtherModes = "cubic_coeff_a exclude_outside extrapolation_value";
+  using Node = Operation;
   return {
-      {"AveragePool", windowed_pool<PoolKind::kAverage>, kFpga},
-      {"BatchNormalization", batch_normalization, kFpga, "momentum spatial"},
+      {"AveragePool",
+       [](Builder& b, Node& n) -> Results { return pool(b, n.input(0), read_pool(n, PoolKind::kAverage)); }, kFpga},
+      {"BatchNormalization", batch_normalization, kFpga, "spatial is_test"},
+      {"CausalConvWithState", causal_conv},
+      {"Col2Im", col2im},
       {"Conv", conv, kFpga},
-      {"ConvTranspose", conv_transpose},
+      {"ConvTranspose", conv_transpose, kFpga},
+      {"DeformConv", deform_conv},
+      {"Det", determinant},
+      {"Einsum", [](Builder& b, Node& n) -> Results { return einsum(b, n.text("equation"), n.inputs()); }},
       {"Gemm", gemm, kFpga, "broadcast"},
       {"GlobalAveragePool", whole_pool<PoolKind::kAverage>, kFpga},
+      {"GlobalLpPool", global_lp_pool},
       {"GlobalMaxPool", whole_pool<PoolKind::kMax>, kFpga},
       {"GroupNormalization", group_normalization, kFloat, "stash_type"},
       {"InstanceNormalization", instance_normalization},
       {"LRN", lrn},
-      {"LayerNormalization", layer_normalization},
-      {"MatMul", [](Builder& b, Operation& n) -> Results { return matrix_product(b, n.input(0), n.input(1)); }, kFpga},
-      {"MaxPool", windowed_pool<PoolKind::kMax>, kFpga, "storage_order"},
-      {"NonMaxSuppression", non_max_suppression},
-      {"Resize", resize_axes, kFpga, kOtherModes},
-      {"Upsample", resize_axes, kFpga},
+      {"LayerNormalization", layer_normalization, kFloat, "stash_type"},
+      {"LpNormalization", lp_normalization},
+      {"LpPool", lp_pool},
+      {"MatMul", [](Builder& b, Node& n) -> Results { return matrix_product(b, n.input(0), n.input(1)); }, kFpga},
+      {"MaxPool", max_pool, kFpga, "storage_order"},
+      {"MaxUnpool", max_unpool},
+      {"MeanVarianceNormalization", mean_variance_normalization},
+      {"RMSNormalization", rms_normalization, kFloat, "stash_type"},
   };
 }
 

@@ -1,12 +1,12 @@
 // Reads an ONNX file into a SourceGraph.
-#include <charconv>
+#include <set>
 
 #include "base/files.h"
 #include "converter/importers/formats.h"
-#include "converter/importers/onnx/model.pb.h"
+#include "converter/importers/onnx/metadata.h"
 #include "converter/importers/onnx/operators.h"
+#include "converter/importers/onnx/tensors.h"
 #include "converter/importers/source_files.h"
-#include "converter/importers/weights.h"
 
 namespace avocet::importers::onnx {
 namespace {
@@ -14,126 +14,176 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kNewestOperatorSet = 29;
-constexpr int64_t kFloat16 = 10;
+
+// Functions that call each other can multiply a small file into any number of nodes.
+constexpr int64_t kMaxInlinedNodes = 1'000'000;
+constexpr int kMaxCallDepth = 32;
 
 const OperatorTable& operators() {
-  static const OperatorTable table = make_table({arithmetic_operators(), layer_operators(), movement_operators()});
+  static const OperatorTable table = make_table(
+      {arithmetic_operators(), attention_operators(), control_operators(), encoding_operators(), layer_operators(),
+       movement_operators(), quantised_operators(), reduction_operators(), sampling_operators(), signal_operators()});
   return table;
 }
 
 bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
-size_t parse_offset(const std::string& text) {
-  size_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || *end != '\0') fail("{} is not an offset or a length", quote(text));
-  return value;
+std::string type_of(const file::Node& node) {
+  const bool is_plain = is_standard(node.domain()) || has_word("org.pytorch._caffe2 _caffe2 caffe2", node.domain());
+  return is_plain ? node.type() : node.domain() + "." + node.type();
 }
 
-class TensorReader {
- public:
-  TensorReader(fs::path model, const converter::ImportOptions& options) : model_(std::move(model)), options_(options) {}
+// What a call gives to the nodes of its function.
+struct Call {
+  std::map<std::string, const file::Attribute*> attributes;
+  std::set<std::string> absent_inputs;
+};
 
-  // Takes the raw elements out of `proto`, so that large weights are not held twice.
-  Tensor read(file::Tensor& proto) {
-    const bool is_half = proto.element_type() == kFloat16;
-    const TensorType type{is_half ? DType::kInt16 : element_type(proto.element_type()),
-                          {proto.shape().begin(), proto.shape().end()}};
-    check_type(type);
-    Tensor tensor = proto.is_external() == 1 ? read_external(proto, type) : read_embedded(proto, type);
-    if (type.dtype == DType::kBool) {
-      tensor = tensor.clone();
-      for (std::byte& element : tensor.bytes().span()) element = std::byte{element != std::byte{0}};
+// Puts a call's attributes in place of the references to them, and leaves out the inputs that it does not give.
+void bind(file::Node& node, const Call& call) {
+  for (std::string& input : *node.mutable_inputs()) {
+    if (call.absent_inputs.contains(input)) input.clear();
+  }
+  for (int i = node.attributes_size() - 1; i >= 0; --i) {
+    file::Attribute& attribute = *node.mutable_attributes(i);
+    const auto given = call.attributes.find(attribute.reference());
+    if (attribute.reference().empty()) {
+      if (!attribute.has_graph()) continue;
+      for (file::Node& inner : *attribute.mutable_graph()->mutable_nodes()) bind(inner, call);
+    } else if (given == call.attributes.end()) {
+      node.mutable_attributes()->DeleteSubrange(i, 1);
+    } else {
+      const std::string name = attribute.name();
+      (attribute = *given->second).set_name(name);
     }
-    return is_half ? from_float16(tensor) : tensor;
+  }
+}
+
+class NodeReader {
+ public:
+  NodeReader(const file::Model& model, TensorReader& tensors) : tensors_(tensors) {
+    for (const file::Function& function : model.functions()) {
+      functions_[{function.domain(), function.name(), function.overload()}] = &function;
+    }
+  }
+
+  std::vector<SourceNode> read_nodes(file::Graph& graph, int depth) {
+    for (const file::Tensor& tensor : graph.initializers()) {
+      if (tensor.element_type() == kInt4 || tensor.element_type() == kUint4)
+        nibble_types_[tensor.name()] = tensor.element_type();
+    }
+    std::vector<SourceNode> nodes;
+    nodes.reserve(graph.nodes_size());
+    for (file::Node& node : *graph.mutable_nodes()) nodes.push_back(read_node(node, depth));
+    return nodes;
   }
 
  private:
-  static Tensor read_embedded(file::Tensor& proto, const TensorType& type) {
-    if (proto.has_raw()) {
-      const std::shared_ptr<std::string> raw(proto.release_raw());
-      return {type, Bytes(raw, reinterpret_cast<std::byte*>(raw->data()), raw->size())};
-    }
-    const auto copy = [&](const auto& list) {
-      return Tensor(type, Bytes::copy_of(list.data(), list.size() * sizeof(*list.data())));
-    };
-    if (type.dtype == DType::kFloat32) return copy(proto.floats());
-    if (type.dtype == DType::kFloat64) return copy(proto.doubles());
-    if (type.dtype == DType::kInt64) return copy(proto.integers());
-    const std::vector<int64_t> elements(proto.small_integers().begin(), proto.small_integers().end());
-    require(std::ssize(elements) == element_count(type.shape), "its elements do not fill its shape");
-    return Tensor::from_integers(type, elements);
+  SourceNode read_node(file::Node& proto, int depth) {
+    SourceNode node{.name = proto.name().empty() && !proto.outputs().empty() ? proto.outputs(0) : proto.name(),
+                    .type = type_of(proto)};
+    for (const std::string& name : proto.inputs()) node.inputs.push_back({.tensor = name});
+    for (const std::string& name : proto.outputs()) node.outputs.push_back({.tensor = name});
+    with_context(node.type + " " + quote(node.name), [&] {
+      const auto function = functions_.find({proto.domain(), proto.type(), proto.overload()});
+      if (function != functions_.end()) return inline_function(*function->second, proto, node, depth);
+      if (operators().contains(node.type)) read_attributes(proto, node, depth);
+    });
+    return node;
   }
 
-  Tensor read_external(const file::Tensor& proto, const TensorType& type) {
-    std::string location;
-    size_t offset = 0;
-    for (const file::Tensor::Entry& entry : proto.external()) {
-      if (entry.key() == "location") location = entry.value();
-      if (entry.key() == "offset") offset = parse_offset(entry.value());
-      if (entry.key() == "length") require(parse_offset(entry.value()) == type.byte_size(), "its length is wrong");
-    }
-    auto found = files_.find(location);
-    if (found == files_.end()) {
-      const bool is_named = !options_.weights.empty();
-      const fs::path path = is_named ? options_.weights : file_within(model_.parent_path(), model_, location);
-      if (!is_named && !fs::exists(path)) {
-        if (options_.random_weights) return random_.make(type);
-        refuse_missing_weights(fmt::format("there is no {} beside it", quote(location)));
-      }
-      require(!is_named || files_.empty(), "its weights are in several files, so --weights cannot name them");
-      found = files_.emplace(location, read_source(path)).first;
-    }
-    const Bytes& data = found->second;
-    if (offset > data.size() || type.byte_size() > data.size() - offset) {
-      fail("the weights file {} is truncated: it ends after {} bytes", quote(location), data.size());
-    }
-    return {type, data.slice(offset, type.byte_size())};
-  }
-
-  fs::path model_;
-  const converter::ImportOptions& options_;
-  std::map<std::string, Bytes> files_;
-  RandomWeights random_;
-};
-
-Attribute read_attribute(file::Attribute& proto, TensorReader& tensors) {
-  enum Kind { kReal = 1, kInteger = 2, kText = 3, kTensor = 4, kReals = 6, kIntegers = 7 };
-  switch (proto.kind()) {
-    case kReal:
-      return std::vector<double>{proto.real()};
-    case kInteger:
-      return std::vector<int64_t>{proto.integer()};
-    case kText:
-      return proto.text();
-    case kTensor:
-      return tensors.read(*proto.mutable_tensor());
-    case kReals:
-      return std::vector<double>(proto.reals().begin(), proto.reals().end());
-    case kIntegers:
-      return std::vector<int64_t>(proto.integers().begin(), proto.integers().end());
-    default:
-      return {};
-  }
-}
-
-SourceNode read_node(file::Node& proto, TensorReader& tensors) {
-  SourceNode node{.name = proto.name().empty() && !proto.outputs().empty() ? proto.outputs(0) : proto.name(),
-                  .type = is_standard(proto.domain()) ? proto.type() : proto.domain() + "." + proto.type()};
-  for (const std::string& name : proto.inputs()) node.inputs.push_back({.tensor = name});
-  for (const std::string& name : proto.outputs()) node.outputs.push_back({.tensor = name});
-  if (!operators().contains(node.type)) return node;
-  with_context(node.type + " " + quote(node.name), [&] {
+  void read_attributes(file::Node& proto, SourceNode& node, int depth) {
     for (file::Attribute& attribute : *proto.mutable_attributes()) {
-      node.attributes.set(attribute.name(), read_attribute(attribute, tensors));
+      if (attribute.has_graph()) {
+        node.attributes.set(attribute.name(), std::vector<int64_t>{std::ssize(node.blocks)});
+        node.blocks.push_back(read_block(*attribute.mutable_graph(), depth));
+      } else {
+        node.attributes.set(attribute.name(), read_attribute(attribute));
+      }
     }
-  });
-  return node;
-}
+    // A zero point's type is the result's, and a 4-bit one is about to be widened.
+    if (node.type.ends_with("QuantizeLinear") && proto.inputs_size() > 2 && nibble_types_.contains(proto.inputs(2))) {
+      node.attributes.set("zero_point_type", std::vector<int64_t>{nibble_types_.at(proto.inputs(2))});
+    }
+  }
+
+  Attribute read_attribute(file::Attribute& proto) {
+    enum Kind { kReal = 1, kInteger, kText, kTensor, kReals = 6, kIntegers, kTexts, kSparseTensor = 11 };
+    switch (proto.kind()) {
+      case kReal:
+        return std::vector<double>{proto.real()};
+      case kInteger:
+        return std::vector<int64_t>{proto.integer()};
+      case kText:
+        return proto.text();
+      case kTensor:
+        stored_type(proto.tensor().element_type());
+        return tensors_.read(*proto.mutable_tensor());
+      case kReals:
+        return std::vector<double>(proto.reals().begin(), proto.reals().end());
+      case kIntegers:
+        return std::vector<int64_t>(proto.integers().begin(), proto.integers().end());
+      case kTexts:
+        return std::vector<std::string>(proto.texts().begin(), proto.texts().end());
+      case kSparseTensor:
+        return tensors_.read(*proto.mutable_sparse_tensor());
+      default:
+        return {};
+    }
+  }
+
+  // Its initializers become Constant nodes, since other blocks may use their names.
+  SourceBlock read_block(file::Graph& graph, int depth) {
+    SourceBlock block{.nodes = read_nodes(graph, depth)};
+    for (const file::Port& port : graph.inputs()) block.inputs.push_back(port.name());
+    for (const file::Port& port : graph.outputs()) block.outputs.push_back(port.name());
+    std::vector<SourceNode> constants;
+    const auto add_constant = [&](const std::string& name, auto& proto) {
+      constants.push_back({.name = name, .type = "Constant", .outputs = {{.tensor = name}}});
+      constants.back().attributes.set("value", tensors_.read(proto));
+      std::erase(block.inputs, name);
+    };
+    for (file::Tensor& tensor : *graph.mutable_initializers()) add_constant(tensor.name(), tensor);
+    for (file::SparseTensor& tensor : *graph.mutable_sparse_initializers())
+      add_constant(tensor.values().name(), tensor);
+    block.nodes.insert(block.nodes.begin(), constants.begin(), constants.end());
+    return block;
+  }
+
+  void inline_function(const file::Function& function, const file::Node& proto, SourceNode& node, int depth) {
+    require(depth < kMaxCallDepth, "its functions call each other more than {} deep", kMaxCallDepth);
+    require(proto.inputs_size() <= function.inputs_size(), "its function takes only {} inputs", function.inputs_size());
+    Call call;
+    for (const file::Attribute& attribute : function.defaults()) call.attributes[attribute.name()] = &attribute;
+    for (const file::Attribute& attribute : proto.attributes()) call.attributes[attribute.name()] = &attribute;
+    SourceBlock block{.outputs = {function.outputs().begin(), function.outputs().end()}};
+    for (int i = 0; i < function.inputs_size(); ++i) {
+      if (i < proto.inputs_size() && !proto.inputs(i).empty()) {
+        block.inputs.push_back(function.inputs(i));
+      } else {
+        call.absent_inputs.insert(function.inputs(i));
+      }
+    }
+    for (file::Node inner : function.nodes()) {
+      require(++inlined_nodes_ <= kMaxInlinedNodes, "its functions expand to more than {} nodes", kMaxInlinedNodes);
+      bind(inner, call);
+      SourceNode& added = block.nodes.emplace_back(read_node(inner, depth + 1));
+      added.name = node.name + "/" + added.name;
+    }
+    node.type = kCall;
+    std::erase_if(node.inputs, [](const Argument& input) { return input.tensor.empty(); });
+    node.blocks.push_back(std::move(block));
+  }
+
+  TensorReader& tensors_;
+  std::map<std::array<std::string, 3>, const file::Function*> functions_;
+  std::map<std::string, int64_t> nibble_types_;
+  int64_t inlined_nodes_ = 0;
+};
 
 DType port_type(const file::Port& port) {
   require(port.type().has_tensor(), "only tensors are supported, not sequences, maps or optional values");
-  return element_type(port.type().tensor().element_type());
+  return stored_type(port.type().tensor().element_type());
 }
 
 SourceInput read_input(const file::Port& port) {
@@ -146,16 +196,22 @@ SourceInput read_input(const file::Port& port) {
   return input;
 }
 
-// float16 constants are widened, which must not change the type of a result unnoticed.
-void check_output_types(const file::Graph& proto, const Graph& graph) {
-  for (int i = 0; i < proto.outputs_size(); ++i) {
-    const file::Port& port = proto.outputs(i);
-    if (port.type().tensor().element_type() == 0) continue;
-    with_context("output " + quote(port.name()), [&] {
-      const DType actual = graph.type(graph.outputs[i].value).dtype;
-      require(port_type(port) == actual, "it is declared {}, but is {}", name_of(port_type(port)), name_of(actual));
-    });
+ValueId widen_input(Builder& b, ValueId input) {
+  return b.type(input).dtype == DType::kFloat16 ? lowering::cast(b, input, DType::kFloat32) : input;
+}
+
+// An output that is not declared keeps the type that it has.
+ValueId narrow_output(Builder& b, const Variable& output, const file::Port* port) {
+  require(output.is_tensor(), "only tensors are supported, not sequences, maps or optional values");
+  if (port == nullptr || !port->has_type() ||
+      (port->type().has_tensor() && port->type().tensor().element_type() == 0)) {
+    return output.tensor();
   }
+  const DType declared = port_type(*port);
+  const DType actual = b.type(output.tensor()).dtype;
+  require(element_type(port->type().tensor().element_type()) == actual, "it is declared {}, but is {}",
+          name_of(declared), name_of(actual));
+  return lowering::cast(b, output.tensor(), declared);
 }
 
 int64_t operator_set(const file::Model& model) {
@@ -184,47 +240,53 @@ file::Model parse(const fs::path& path) {
 
 }  // namespace
 
-DType element_type(int64_t number) {
-  static const std::map<int64_t, DType> supported = {{1, DType::kFloat32}, {2, DType::kUint8},   {3, DType::kInt8},
-                                                     {5, DType::kInt16},   {6, DType::kInt32},   {7, DType::kInt64},
-                                                     {9, DType::kBool},    {11, DType::kFloat64}};
-  static const std::map<int64_t, const char*> others = {{4, "uint16"},      {8, "string"},   {kFloat16, "float16"},
-                                                        {12, "uint32"},     {13, "uint64"},  {14, "complex64"},
-                                                        {15, "complex128"}, {16, "bfloat16"}};
-  if (supported.contains(number)) return supported.at(number);
-  throw Error(fmt::format("the element type {} is not supported",
-                          others.contains(number) ? others.at(number) : std::to_string(number)),
-              number == kFloat16 ? "export the model in float32" : "");
-}
-
 Model read(const fs::path& file, const converter::ImportOptions& options) {
   file::Model model = parse(file);
   file::Graph& proto = *model.mutable_graph();
   TensorReader tensors(file, options);
-  std::unordered_map<std::string_view, file::Tensor*> initializers;
-  for (file::Tensor& tensor : *proto.mutable_initializers()) initializers[tensor.name()] = &tensor;
+  std::unordered_map<std::string_view, std::function<Tensor()>> initializers;
+  for (file::Tensor& tensor : *proto.mutable_initializers())
+    initializers[tensor.name()] = [&] { return tensors.read(tensor); };
+  for (file::SparseTensor& tensor : *proto.mutable_sparse_initializers()) {
+    initializers[tensor.values().name()] = [&] { return tensors.read(tensor); };
+  }
 
   const auto is_external = [](const file::Tensor& tensor) { return tensor.is_external() == 1; };
   if (!options.weights.empty() && std::ranges::none_of(proto.initializers(), is_external)) {
     throw Error("it holds its own weights", "leave out --weights");
   }
 
-  SourceGraph source{.version = operator_set(model)};
+  SourceGraph source{.version = operator_set(model), .adapt_input = widen_input};
   source.find_weights = [&](const std::string& name) -> std::optional<Tensor> {
     if (!initializers.contains(name)) return std::nullopt;
-    return with_context("tensor " + quote(name), [&] { return tensors.read(*initializers.at(name)); });
+    return with_context("tensor " + quote(name), initializers.at(name));
   };
   for (const file::Port& port : proto.inputs()) {
     if (!initializers.contains(port.name())) source.inputs.push_back(read_input(port));
   }
-  for (const file::Port& port : proto.outputs()) source.outputs.push_back(port.name());
-  for (file::Node& node : *proto.mutable_nodes()) source.nodes.push_back(read_node(node, tensors));
+  std::unordered_map<std::string, const file::Port*> outputs;
+  for (const file::Port& port : proto.outputs()) {
+    source.outputs.push_back(port.name());
+    outputs[port.name()] = &port;
+  }
+  source.add_output = [&](Builder& b, const std::string& name, const Variable& output) {
+    b.output(name, narrow_output(b, output, outputs[name]));
+  };
+  source.nodes = NodeReader(model, tensors).read_nodes(proto, 0);
 
   Model result{.graph = lower_graph(source, operators(), options)};
-  if (options.outputs.empty()) check_output_types(proto, result.graph);
+  Metadata metadata;
+  for (const file::Entry& entry : model.metadata()) metadata[entry.key()] = entry.value();
+  result.recipe = find_recipe(file, metadata, result.graph);
   return result;
 }
 
-Listing list_operators() { return list_table(operators()); }
+Listing list_operators() {
+  Listing listing = list_table(operators());
+  mark_stand_ins(listing,
+                 "Int8Add Int8AveragePool Int8Conv Int8ConvRelu Int8Dequantize Int8GivenIntTensorFill "
+                 "Int8GivenTensorFill Int8Quantize Int8Transpose BiasAdd ConvRelu ScatterNdUpdate Splice adder_f");
+  return listing;
+}
 
 }  // namespace avocet::importers::onnx

@@ -1,11 +1,5 @@
-#include <cmath>
-#include <fstream>
-#include <set>
-
 #include "base/error.h"
 #include "converter/importers/onnx/model.pb.h"
-#include "converter/importers/onnx/operators.h"
-#include "graph/verifier.h"
 #include "tests/converter/importers/sources.h"
 
 namespace avocet::test {
@@ -15,98 +9,6 @@ namespace fs = std::filesystem;
 namespace file = importers::onnx::file;
 using converter::import_model;
 using testing::HasSubstr;
-
-std::vector<file::Tensor> read_tensors(const fs::path& folder, std::string_view stem) {
-  std::vector<file::Tensor> tensors;
-  for (fs::path path; fs::exists(path = folder / fmt::format("test_data_set_0/{}_{}.pb", stem, tensors.size()));) {
-    tensors.emplace_back().ParseFromString(content_of(path));
-  }
-  return tensors;
-}
-
-Tensor to_tensor(const file::Tensor& proto) {
-  return {{importers::onnx::element_type(proto.element_type()), {proto.shape().begin(), proto.shape().end()}},
-          Bytes::copy_of(proto.raw().data(), proto.raw().size())};
-}
-
-// With the suite's own tolerance, and a little more near zero.
-void expect_close(const Tensor& actual, const Tensor& expected) {
-  ASSERT_EQ(to_string(actual.type()), to_string(expected.type()));
-  if (!is_float(expected.dtype())) {
-    ASSERT_EQ(actual.to_integers(), expected.to_integers());
-  }
-  const std::vector<double> got = actual.to_doubles();
-  const std::vector<double> want = expected.to_doubles();
-  for (size_t i = 0; i < got.size(); ++i) {
-    if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
-    ASSERT_TRUE(std::isfinite(want[i]) && std::abs(got[i] - want[i]) <= 1e-6 + 1e-3 * std::abs(want[i]))
-        << "element " << i << " is " << got[i] << ", not " << want[i];
-  }
-}
-
-// False if the model is refused at conversion.
-bool check_case(const fs::path& source, std::span<const file::Tensor> inputs, std::span<const file::Tensor> outputs) {
-  Model model;
-  try {
-    model = import_model(source);
-  } catch (const Error& error) {
-    EXPECT_THAT(error.what(), testing::ContainsRegex("cannot convert|not supported|only .* (supported|resized)|must be "
-                                                     "constant|operator set|does not take|must be float32"));
-    return false;
-  }
-  const std::string error = error_of([&] {
-    verify(model.graph);
-    std::vector<Tensor> operands;
-    for (const file::Tensor& input : inputs) operands.push_back(to_tensor(input));
-    const std::vector<Tensor> results = run_on_reference(model.graph, operands);
-    ASSERT_EQ(results.size(), outputs.size());
-    for (size_t i = 0; i < results.size(); ++i) expect_close(results[i], to_tensor(outputs[i]));
-  });
-  EXPECT_EQ(error, "no error");
-  return true;
-}
-
-// The suite passes axes, scales and limits as inputs, where exported models have constants. So each case runs as it
-// stands, and again with all inputs but the first made constant, which also tries the lowerings of constant weights.
-TEST(OnnxSuite, EveryCaseGivesTheRightValuesOrIsRefusedByName) {
-  SKIP_WITHOUT_SHARED_DATA();
-  const ScratchFolder scratch;
-  int as_they_stand = 0;
-  int either_way = 0;
-  std::set<std::string> covered;
-  for (const auto& entry : fs::recursive_directory_iterator(shared_data("suites/onnx-backend"))) {
-    if (entry.path().filename() != "model.onnx") continue;
-    const fs::path folder = entry.path().parent_path();
-    SCOPED_TRACE(folder.filename().string());
-    const std::vector<file::Tensor> inputs = read_tensors(folder, "input");
-    const std::vector<file::Tensor> outputs = read_tensors(folder, "output");
-    bool passes = check_case(entry.path(), inputs, outputs);
-    as_they_stand += passes ? 1 : 0;
-
-    file::Model model;
-    ASSERT_TRUE(model.ParseFromString(content_of(entry.path())));
-    file::Graph& graph = *model.mutable_graph();
-    if (inputs.size() > 1 && graph.initializers().empty() &&
-        std::ranges::all_of(graph.inputs(), [](const file::Port& port) { return port.type().has_tensor(); })) {
-      for (int i = 1; i < graph.inputs_size(); ++i) {
-        (*graph.add_initializers() = inputs[i]).set_name(graph.inputs(i).name());
-      }
-      const fs::path copy = scratch / (folder.filename().string() + ".onnx");
-      std::ofstream(copy) << model.SerializeAsString();
-      const bool passes_with_constants = check_case(copy, std::span(inputs).first(1), outputs);
-      passes = passes || passes_with_constants;
-    }
-    if (!passes) continue;
-    ++either_way;
-    for (const file::Node& node : graph.nodes()) covered.insert(node.type());
-  }
-  fmt::print("{} cases pass as they stand, and {} with constant operands too\n", as_they_stand, either_way);
-  EXPECT_GE(as_they_stand, 795);
-  EXPECT_GE(either_way, 938);
-  for (const converter::SupportedOperator& op : converter::supported_operators()) {
-    EXPECT_TRUE(op.format != "onnx" || covered.contains(op.name)) << op.name << " has no passing case";
-  }
-}
 
 // Writes small models whose one input is "x", float32 ?x2.
 class OnnxModel : public testing::Test {
