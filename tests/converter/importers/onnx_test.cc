@@ -43,7 +43,7 @@ class OnnxModel : public testing::Test {
     weights.set_element_type(1);
     weights.add_shape(2);
     weights.set_is_external(1);
-    file::Tensor::Entry& entry = *weights.add_external();
+    file::Entry& entry = *weights.add_external();
     entry.set_key("location");
     entry.set_value(location);
   }
