@@ -9,30 +9,29 @@ using enum converter::Acceleration;
 
 // Without "paddle." before each.
 constexpr std::string_view kOnFpga =
-    "abs add add_n clip exp flatten floor matmul mm multiply neg reciprocal reshape reshape_ scale squeeze squeeze_ "
-    "subtract tanh tanh_ unsqueeze unsqueeze_ nn.AdaptiveAvgPool2D nn.AdaptiveMaxPool2D nn.AvgPool2D nn.BatchNorm2D "
-    "nn.Conv2D nn.Flatten nn.GELU nn.Hardsigmoid nn.Hardswish nn.Identity nn.layer.MaxPool2D nn.Linear nn.ReLU "
-    "nn.ReLU6 "
-    "nn.SELU nn.Silu nn.Sigmoid nn.functional.adaptive_avg_pool2d nn.functional.avg_pool2d nn.functional.batch_norm "
-    "nn.functional.conv2d nn.functional.gelu nn.functional.hardswish nn.functional.max_pool2d nn.functional.relu "
-    "nn.functional.relu_ nn.functional.relu6 nn.functional.selu nn.functional.sigmoid nn.functional.silu "
-    "nn.functional.softshrink nn.functional.upsample";
+    "abs add add_n argmin clip exp flatten floor gather index_select matmul maximum mean minimum mm moveaxis multiply "
+    "neg reciprocal reshape reshape_ scale squeeze squeeze_ subtract sum tanh tanh_ transpose unsqueeze unsqueeze_ "
+    "nn.AdaptiveAvgPool2D nn.AdaptiveMaxPool2D nn.AvgPool2D nn.BatchNorm2D nn.Conv2D nn.Conv2DTranspose nn.Flatten "
+    "nn.GELU nn.Hardsigmoid nn.Hardswish nn.Identity nn.Linear nn.ReLU nn.ReLU6 nn.SELU nn.Sigmoid nn.Silu nn.Softmax "
+    "Tensor.moveaxis fluid.layers.reduce_mean fluid.layers.reduce_sum nn.functional.adaptive_avg_pool2d "
+    "nn.functional.avg_pool2d nn.functional.batch_norm nn.functional.conv2d nn.functional.conv2d_transpose "
+    "nn.functional.gelu nn.functional.hardswish nn.functional.max_pool2d nn.functional.relu nn.functional.relu6 "
+    "nn.functional.relu_ nn.functional.selu nn.functional.sigmoid nn.functional.silu nn.functional.softmax "
+    "nn.functional.softmax_ nn.functional.softshrink nn.functional.upsample nn.layer.MaxPool2D";
 
 constexpr std::string_view kInIntegers =
-    "gather index_select moveaxis transpose Tensor.moveaxis nn.AdaptiveAvgPool1D nn.AdaptiveAvgPool3D "
-    "nn.AdaptiveMaxPool1D nn.AdaptiveMaxPool3D nn.AvgPool1D nn.Conv1D nn.Conv1DTranspose nn.Conv2DTranspose nn.Conv3D "
-    "nn.layer.MaxPool1D nn.functional.adaptive_avg_pool1d nn.functional.avg_pool1d nn.functional.conv1d "
-    "nn.functional.conv1d_transpose nn.functional.conv2d_transpose nn.functional.max_pool1d";
+    "nn.AdaptiveAvgPool1D nn.AdaptiveAvgPool3D nn.AdaptiveMaxPool1D nn.AdaptiveMaxPool3D nn.AvgPool1D nn.Conv1D "
+    "nn.Conv1DTranspose nn.Conv3D nn.functional.adaptive_avg_pool1d nn.functional.avg_pool1d nn.functional.conv1d "
+    "nn.functional.conv1d_transpose nn.functional.max_pool1d nn.layer.MaxPool1D";
 
 constexpr std::string_view kInFloat =
-    "argmin argsort atan bernoulli cast cos cumsum diff divide equal eye flip full full_like gather_nd greater_than "
-    "increment inner less_equal less_than linspace maximum mean median metric.accuracy minimum mode not_equal ones "
-    "outer pow renorm sort sum Tensor.diff tensordot Tensor.fill_ Tensor.inner Tensor.lerp_ Tensor.outer topk zeros "
-    "nn.Embedding nn.GRU nn.GRUCell nn.LayerNorm nn.LogSoftmax nn.LSTM nn.LSTMCell nn.Maxout nn.RNNCellBase nn.Softmax "
-    "nn.functional.gumbel_softmax nn.functional.label_smooth nn.functional.layer_norm nn.functional.log_softmax "
-    "nn.functional.maxout nn.functional.one_hot nn.functional.softmax nn.functional.softmax_ "
-    "nn.functional.softmax_with_cross_entropy fluid.layers.fill_constant fluid.layers.reduce_mean "
-    "fluid.layers.reduce_sum fluid.layers.sigmoid_cross_entropy_with_logits";
+    "argsort atan bernoulli cast cos cumsum diff divide equal eye flip full full_like gather_nd greater_than "
+    "increment inner less_equal less_than linspace median mode not_equal ones outer pow renorm sort tensordot topk "
+    "zeros metric.accuracy nn.Embedding nn.GRU nn.GRUCell nn.LayerNorm nn.LogSoftmax nn.LSTM nn.LSTMCell nn.Maxout "
+    "nn.RNNCellBase Tensor.diff Tensor.fill_ Tensor.inner Tensor.lerp_ Tensor.outer fluid.layers.fill_constant "
+    "fluid.layers.sigmoid_cross_entropy_with_logits nn.functional.gumbel_softmax nn.functional.label_smooth "
+    "nn.functional.layer_norm nn.functional.log_softmax nn.functional.maxout nn.functional.one_hot "
+    "nn.functional.softmax_with_cross_entropy";
 
 }  // namespace
 

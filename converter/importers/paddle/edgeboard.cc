@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 std::string upper_case(std::string text) {
+  std::erase(text, ' ');
   std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::toupper(letter); });
   return text;
 }
@@ -172,6 +173,8 @@ std::optional<fs::path> find_edgeboard_config(const fs::path& folder) {
 std::optional<EdgeBoardModel> find_edgeboard_model(const fs::path& file) {
   if (is_edgeboard_config(file)) return read_model(file);
   const fs::path folder = fs::absolute(file).parent_path();
+  std::error_code error;
+  if (fs::file_size(folder / "config.json", error) == 0) read_source(folder / "config.json");  // which refuses it
   for (const fs::path& each : {folder, folder.parent_path()}) {
     const std::optional<fs::path> config = find_edgeboard_config(each);
     if (config && names_program(*config, file)) return read_model(*config);

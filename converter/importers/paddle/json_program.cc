@@ -100,6 +100,13 @@ Attribute as_integers(const Attribute& value) {
   return Tensor::from_doubles({DType::kInt64, {std::ssize(*reals)}}, *reals).to_integers();
 }
 
+// For a variable that only a later block sets, Paddle makes a scalar and declares it with that block's type. An empty
+// array is the one thing in a Paddle 2 program that has no type yet.
+bool is_placeholder(const Json& full) {
+  const Json& type = full.at("O").at(0).at("TT");
+  return type.at("#") != "0.t_dtensor" || type.at("D").at(1).size() != attributes_of(full).integers("shape").size();
+}
+
 void translate_attributes(const Json& operation, std::string_view rules, file::Node& node) {
   std::map<std::string_view, std::string_view> renamed = {{"place", ""}, {"stop_gradient", ""}};
   for (const std::string_view rule : split_text(rules, ' ')) {
@@ -195,7 +202,7 @@ class Translator {
   // Parameters, inputs, outputs, and the making and taking apart of lists.
   bool read_structure(const std::string& name, const Json& operation, file::Block& block) {
     if (name == "p") {
-      declare(operation.at("O"), operation.at("A").at(3), true);
+      declare(operation.at("O"), operation.at("A").at(3), !operation.contains("OA") || operation["OA"].at(0) != 0);
     } else if (name == "1.data" || name == "1.feed") {
       const std::string input = attributes_of(operation).text("name");
       const Json* is_stored = named(operation, "OA", "persistable");
@@ -216,6 +223,8 @@ class Translator {
         require(index < parts.size(), "it takes element {} of a list of {}", index, parts.size());
         values_[result.at("%")] = {parts[index++]};
       }
+    } else if (name == "1.full" && is_placeholder(operation)) {
+      add_node(block, "create_array", {}, {{"Out", define(operation["O"][0], "unset").at(0)}});
     } else if (name == "1.assign_out_") {
       const std::string target = tensor(operation.at("I").at(1));
       assign(block, tensor(operation["I"][0]), target);

@@ -1,6 +1,7 @@
 // Reads Paddle Lite's .nb file: a version, the optimiser's release, the program and the parameters. Version 0 is plain
 // records, written up to Paddle Lite 2.6. Versions 1 and 2 are FlatBuffers.
 #include <cstring>
+#include <set>
 
 #include "base/error.h"
 #include "converter/importers/paddle/lite_generated.h"
@@ -54,12 +55,11 @@ void add_parameter(StoredTensors& parameters, const std::string& name, const fil
 
 namespace records {
 
-// These files number the kinds of variable in an order of their own.
+// These files number the kinds of variable in an order of their own, and leave those that they do not use unset.
 int read_kind(Cursor& in) {
   constexpr std::array kKinds = {0, 1, 2, 3, 4, 5, 6, 19, 20, 21, 7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18};
   const auto number = in.number<uint32_t>();
-  if (number >= kKinds.size()) refuse();
-  return kKinds[number];
+  return number < kKinds.size() ? kKinds[number] : -1;
 }
 
 file::TensorType read_type(Cursor& in) {
@@ -69,20 +69,19 @@ file::TensorType read_type(Cursor& in) {
   return type;
 }
 
-file::Variable::Dense read_dense(Cursor& in) {
-  file::Variable::Dense dense;
-  *dense.mutable_tensor() = read_type(in);
-  dense.set_lod_level(in.number<int32_t>());
-  return dense;
+void skip_dense(Cursor& in) {
+  read_type(in);
+  in.take(sizeof(int32_t));
 }
 
+// Its type and shape are never filled in.
 void read_variable(Cursor& in, file::Variable& variable) {
   variable.set_name(in.text());
   variable.mutable_type()->set_kind(read_kind(in));
   read_type(in);
-  *variable.mutable_type()->mutable_dense() = read_dense(in);
-  read_dense(in);
-  in.each([&] { read_dense(in); });
+  skip_dense(in);
+  skip_dense(in);
+  in.each([&] { skip_dense(in); });
   in.each([&] { read_kind(in); });
   variable.set_is_parameter(in.number<uint8_t>() != 0);
 }
@@ -250,6 +249,53 @@ void read_many_buffers(Cursor& in, StoredTensors& parameters) {
 }
 
 }  // namespace tables
+
+// What the first node to read an input implies about it. Nothing if it could be anything.
+std::optional<file::TensorType> implied_type(const file::Block& block, std::string name,
+                                             const StoredTensors& parameters) {
+  constexpr int kInt32 = 2;
+  const auto make = [](int element_type, const Shape& shape) {
+    file::TensorType type;
+    type.set_element_type(element_type);
+    type.mutable_shape()->Add(shape.begin(), shape.end());
+    return type;
+  };
+  for (const file::Node& node : block.nodes()) {
+    const auto reads = [&](std::string_view slot) {
+      return find_input(node, slot) != nullptr && *find_input(node, slot) == name;
+    };
+    if (reads("ImgSize")) return make(kInt32, {kOpen, 2});
+    if (reads("ImInfo")) return make(kFloat32, {kOpen, 3});
+    if (!reads("Input")) continue;
+    if (node.type() == "calib" && !node.outputs().empty() && !node.outputs(0).tensors().empty())
+      name = node.outputs(0).tensors(0);
+    const std::string* filter = find_input(node, "Filter");
+    if (node.type() != "conv2d" || filter == nullptr || !parameters.contains(*filter)) continue;
+    const Shape& weights = parameters.at(*filter).shape();
+    const file::Attribute* groups = find_attribute(node, "groups");
+    if (weights.size() == 4 && groups != nullptr)
+      return make(kFloat32, {kOpen, weights[1] * groups->integer(), kOpen, kOpen});
+  }
+  return std::nullopt;
+}
+
+// Older optimisers dropped the types of all tensors, which then read as boolean scalars.
+void declare_inputs(file::Block& block, const StoredTensors& parameters) {
+  std::set<std::string> inputs;
+  for (const file::Node& node : block.nodes()) {
+    if (node.type() == "feed" && !node.outputs().empty())
+      inputs.insert(node.outputs(0).tensors().begin(), node.outputs(0).tensors().end());
+  }
+  for (file::Variable& variable : *block.mutable_variables()) {
+    const file::TensorType& declared = variable.type().dense().tensor();
+    if (!inputs.contains(variable.name()) || !declared.shape().empty() || declared.element_type() != 0) continue;
+    variable.mutable_type()->clear_dense();
+    if (auto type = implied_type(block, variable.name(), parameters)) {
+      *variable.mutable_type()->mutable_dense()->mutable_tensor() = std::move(*type);
+    }
+  }
+}
+
 }  // namespace
 
 file::Program read_lite_program(const Bytes& content, StoredTensors& parameters) {
@@ -269,6 +315,7 @@ file::Program read_lite_program(const Bytes& content, StoredTensors& parameters)
   if (version == 0) records::read_parameters(in, parameters);
   if (version == 1) tables::read_one_buffer(in, parameters);
   if (version == 2) tables::read_many_buffers(in, parameters);
+  declare_inputs(*program.mutable_blocks(0), parameters);
   return program;
 }
 

@@ -32,8 +32,11 @@ Results set_value(Builder& b, Operation& node) {
   const int64_t rank = rank_of(b, x);
   const Shape axes = node.integers("axes");
   const ValueId starts = read_list(b, node, "starts", {"StartsTensorList"});
-  const ValueId ends = read_list(b, node, "ends", {"EndsTensorList"});
+  ValueId ends = read_list(b, node, "ends", {"EndsTensorList"});
   const Shape steps = read_constant_list(b, node, "steps", {"StepsTensorList"});
+  // Going backwards, an end of -1 lies before the start.
+  const ValueId is_open = logical_and(b, equal(b, ends, b.integers({-1})), less(b, b.integers(steps), b.integers({0})));
+  ends = select(b, is_open, b.integers({-kEnd}), ends);
   ValueId positions = reshape_like(b, count_up_to(b, element_total(b, x)), x);
   if (!axes.empty()) positions = slice(b, positions, axes, starts, ends, steps);
 
@@ -140,8 +143,12 @@ Results pixel_unshuffle(Builder& b, Operation& node) {
 
 // A number of columns of -1 makes it square.
 Results eye(Builder& b, Operation& node) {
-  const ValueId rows = read_list(b, node, "num_rows", {"num_rows"});
-  ValueId columns = read_list(b, node, "num_columns", {"num_columns"});
+  const auto count = [&](std::string_view name) {
+    const ValueId stated = b.integers({node.integer(name, -1)});
+    return cast(b, ravel(b, node.optional_input(name).value_or(stated)), DType::kInt64);
+  };
+  const ValueId rows = count("num_rows");
+  ValueId columns = count("num_columns");
   columns = select(b, less(b, columns, b.integers({0})), rows, columns);
   const ValueId diagonal = equal(b, unsqueeze(b, count_up_to(b, rows), {1}), count_up_to(b, columns));
   return cast(b, diagonal, element_type(node.integer("dtype", 5)));

@@ -113,6 +113,7 @@ class Translator {
   SourceInput read_input(const std::string& name) const {
     const auto found = variables_.find(name);
     require(found != variables_.end(), "the input {} is not declared", quote(name));
+    if (!found->second->type().has_dense()) return {.name = name};
     const file::Variable::Dense& dense = found->second->type().dense();
     TensorType type = with_context("input " + quote(name), [&] { return type_of(dense.tensor()); });
     SourceInput input{name, type.dtype, std::move(type.shape)};

@@ -368,10 +368,12 @@ void read_results(const Entry& root, const fs::path& file, Metadata& metadata) {
 }
 
 std::optional<Metadata> read_file(const fs::path& file) {
-  const Bytes content = map_file(file);
-  require(content.size() <= kMaxMetadataBytes, "it is larger than {} MiB", kMaxMetadataBytes >> 20);
+  require(map_file(file).size() <= kMaxMetadataBytes, "it is larger than {} MiB", kMaxMetadataBytes >> 20);
+  std::string text(read_source(file).text());
+  // yaml-cpp does not take a carriage return alone as the end of a line.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   try {
-    const Entry root(YAML::Load(std::string(content.text())), "the file");
+    const Entry root(YAML::Load(text), "the file");
     for (const Entry& steps : {root["Preprocess"], root["PreProcess"]["transform_ops"], root["Infer"]["transforms"],
                                root["Eval"]["dataset"]["transforms"]}) {
       if (!steps) continue;
