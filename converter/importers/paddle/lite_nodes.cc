@@ -220,7 +220,7 @@ class Expansion {
       const std::string& name = attribute.name();
       if (name == "Filter0_scale" && node_.type() == "sparse_conv2d") return false;
       const bool is_scale = name.size() > 6 && name.ends_with("_scale") && std::isdigit(name[name.size() - 7]) != 0;
-      return is_scale || name.ends_with("_fp16") || has_word("input_scale weight_scale", name) ||
+      return is_scale || name.ends_with("_fp16") || name.ends_with("input_scale") || name == "weight_scale" ||
              (name == "bit_length" && (is_integer || node_.type().find("quantize") == std::string::npos)) ||
              (node_.type() == "fc" && has_word("x_num_col_dims y_num_col_dims trans_x trans_y", name));
     });
