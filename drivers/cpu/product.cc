@@ -26,13 +26,14 @@ Panels::Panels(const Arithmetic& arithmetic, int64_t depth, int64_t columns)
     : arithmetic_(arithmetic),
       depth_(depth),
       columns_(columns),
-      depth_bytes_(round_up(depth, arithmetic.group) * arithmetic.element_bytes) {}
+      depth_bytes_(round_up(depth, arithmetic.group) * arithmetic.element_bytes),
+      column_bytes_(round_up(depth, arithmetic.group) * arithmetic.weight_bytes) {}
 
 template <typename Body>
 void Panels::for_each_panel(std::byte* out, const Body& body) const {
   for (int64_t first = 0; first < columns_; first += arithmetic_.panel_columns) {
     const int64_t columns = std::min(arithmetic_.panel_columns, columns_ - first);
-    body(first, columns, round_up(columns, arithmetic_.lanes), out + first * depth_bytes_);
+    body(first, columns, round_up(columns, arithmetic_.lanes), out + first * column_bytes_);
   }
 }
 
@@ -65,14 +66,12 @@ void Panels::pack_integers(const Source* source, int64_t column_stride, std::byt
 }
 
 void Panels::pack(const int8_t* source, int64_t column_stride, std::byte* out) const {
-  if (arithmetic_.element_bytes == 1) return pack_integers<int8_t>(source, column_stride, out);
-  if (arithmetic_.element_bytes == 2) return pack_integers<int16_t>(source, column_stride, out);
+  if (arithmetic_.weight_bytes == 1) return pack_integers<int8_t>(source, column_stride, out);
   pack_integers<int32_t>(source, column_stride, out);
 }
 
 void Panels::pack(const int16_t* source, int64_t column_stride, std::byte* out) const {
-  if (arithmetic_.element_bytes == 2) return pack_integers<int16_t>(source, column_stride, out);
-  pack_integers<int32_t>(source, column_stride, out);
+  pack_integers<int16_t>(source, column_stride, out);
 }
 
 // A later slice starts from the sums that the one before it stored, so slicing changes no bit.
@@ -80,17 +79,18 @@ void Panels::multiply(const PanelProduct& product, int64_t first_column) const {
   for (int64_t c = 0; c < product.columns; c += arithmetic_.panel_columns) {
     PanelProduct slice = product;
     slice.columns = std::min(arithmetic_.panel_columns, product.columns - c);
-    slice.panel += (first_column + c) * depth_bytes_;
+    slice.panel += (first_column + c) * column_bytes_;
     slice.start += c * kWordBytes;
     slice.out += c * kWordBytes;
     slice.residual = nullptr;
     slice.bounds = nullptr;
     int64_t left = depth_bytes_;
-    for (; left > kSliceBytes * 3 / 2; left -= kSliceBytes) {
+    for (; left > kMostDepthBytes; left -= kSliceBytes) {
       slice.depth_bytes = kSliceBytes;
       arithmetic_.multiply(slice);
       slice.left += kSliceBytes;
-      slice.panel += kSliceBytes * round_up(slice.columns, arithmetic_.lanes);
+      slice.panel += kSliceBytes / arithmetic_.element_bytes * arithmetic_.weight_bytes *
+                     round_up(slice.columns, arithmetic_.lanes);
       slice.start = slice.out;
       slice.start_stride = slice.out_stride;
     }

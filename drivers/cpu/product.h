@@ -22,12 +22,13 @@ class Panels {
 
   // Of a left-hand row, with the padding whose value does not matter.
   int64_t depth_bytes() const { return depth_bytes_; }
-  int64_t bytes() const { return round_up(columns_, arithmetic_.lanes) * depth_bytes_; }
+  int64_t bytes() const { return round_up(columns_, arithmetic_.lanes) * column_bytes_; }
+  int64_t column_bytes() const { return column_bytes_; }
 
   // Element (k, column) of the matrix is source[k * depth_stride + column * column_stride].
   void pack(const float* source, int64_t depth_stride, int64_t column_stride, std::byte* out) const;
   void pack(const int8_t* source, int64_t column_stride, std::byte* out) const;
-  void pack(const int16_t* source, int64_t column_stride, std::byte* out) const;  // if elements are that wide
+  void pack(const int16_t* source, int64_t column_stride, std::byte* out) const;  // if weights are that wide
 
   // `product.panel` is all that pack() wrote. The rest of `product` starts at `first_column`, which starts a panel.
   void multiply(const PanelProduct& product, int64_t first_column) const;
@@ -44,6 +45,7 @@ class Panels {
   int64_t depth_;
   int64_t columns_;
   int64_t depth_bytes_;
+  int64_t column_bytes_;
 };
 
 // How many left-hand rows of this size to multiply at a time, so that `threads` get about as many each.

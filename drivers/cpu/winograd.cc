@@ -62,7 +62,7 @@ class Winograd : public Step {
   Winograd(const Workshop& shop, const Layer& layer, const WindowGeometry& g, int64_t tile)
       : integer_(requantize_of(layer.head().op) != nullptr),
         element_bytes_(integer_ ? 1 : kWordBytes),
-        arithmetic_(integer_ ? shop.kernels.matrix.integers : shop.kernels.matrix.floats),
+        arithmetic_(integer_ ? shop.kernels.matrix.wide_integers : shop.kernels.matrix.floats),
         transforms_((integer_ ? shop.kernels.winograd.integers : shop.kernels.winograd.floats)[tile / 4]),
         input_(layer.input()),
         result_(layer.result()),
@@ -133,7 +133,7 @@ class Winograd : public Step {
   Panels panels_at(int64_t column) const { return {arithmetic_, inputs_, std::min(kBlockColumns, outputs_ - column)}; }
 
   // The weights lie in the order of their use: by block of columns, then by point.
-  int64_t packed_offset(int64_t column) const { return column * points_ * panels_at(0).depth_bytes(); }
+  int64_t packed_offset(int64_t column) const { return column * points_ * panels_at(0).column_bytes(); }
 
   template <typename Element, typename Weight, typename Factor>
   Bytes pack(const Weight* weights, const std::vector<std::array<Factor, 3>>& rows, PageArena& arena) const {

@@ -26,6 +26,9 @@ struct Bounds {
   float max = std::numeric_limits<float>::infinity();
 };
 
+// A product takes at most this much of each left-hand row.
+inline constexpr int64_t kMostDepthBytes = 1536;
+
 // out = start + left * panel. Each float result is one chain of fused multiply-adds, in order of depth. An integer
 // kernel may read kMaxVectorBytes past the panel and past each row, and a whole vector of `start`.
 struct PanelProduct {
@@ -41,6 +44,7 @@ struct PanelProduct {
   int64_t out_stride;
   const std::byte* residual;  // floats to add before the bounds, with the stride of `out`; or null
   const Bounds* bounds;       // may be null
+  const std::byte* upcoming;  // the next panel to be used, if it does not follow this one
 };
 
 // Copies rows of activations into the form that a PanelProduct takes on its left. It may spoil the kMaxVectorBytes
@@ -117,7 +121,8 @@ struct Arithmetic {
   int64_t lanes;          // words in a vector
   int64_t tile_rows;      // that one pass over a panel computes
   int64_t panel_columns;  // a divisor of kBlockColumns
-  int64_t element_bytes;  // in a panel and on its left
+  int64_t element_bytes;  // on the left of a panel
+  int64_t weight_bytes;   // in it
   int64_t group;          // elements of depth that lie together in a panel
   int32_t offset;         // that copy_rows and spread_line add to each activation
   int64_t taps_per_word;
@@ -163,6 +168,7 @@ struct SumRescale {
 struct MatrixKernels {
   Arithmetic floats;
   Arithmetic integers;
+  Arithmetic wide_integers;  // the same, with weights as wide as the elements
   void (*rescale_sums)(const SumRescale&);
 };
 

@@ -94,6 +94,8 @@ void multiply_any_tile(const PanelProduct& p, int64_t first_row, const std::byte
 
 HWY_INLINE const std::byte* upcoming_share(const PanelProduct& p, int64_t vectors, int64_t tile) {
   const int64_t panel_bytes = vectors * kLanes * p.depth_bytes;
+  if (p.upcoming != nullptr)
+    return tile < kPrefetchShares / 2 ? p.upcoming + tile * (panel_bytes / kPrefetchShares) : p.panel;
   return p.panel + (tile < kPrefetchShares ? panel_bytes + tile * (panel_bytes / kPrefetchShares) : 0);
 }
 
@@ -133,6 +135,24 @@ void multiply(const PanelProduct& p) {
     row += rows;
   }
 }
+
+#if HWY_TARGET == HWY_AVX2
+// Weights are kept as bytes, which halves their memory and its traffic, and are widened once for all of a product's
+// rows.
+void widen_and_multiply(const PanelProduct& given) {
+  const hn::ScalableTag<int16_t> d;
+  HWY_ALIGN int16_t panel[kMostDepthBytes / 2 * kTileVectors * kLanes];
+  const int64_t count = given.depth_bytes / 2 * ((given.columns + kLanes - 1) / kLanes * kLanes);
+  const auto* bytes = as<int8_t>(given.panel);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += kLanesOf<int16_t>)
+    hn::Store(hn::PromoteTo(d, hn::LoadU(hn::Full128<int8_t>(), bytes + i)), d, panel + i);
+  PanelProduct p = given;
+  p.panel = as<std::byte>(panel);
+  p.upcoming = given.panel + count;
+  multiply<IntegerWords>(p);
+}
+#endif
 
 // Stores convert(vector of `in`) for each row, with `kGrowth` output bytes for each input byte.
 template <int64_t kGrowth, typename D, typename Convert>
@@ -306,6 +326,22 @@ constexpr Tiles kIntegerTiles{a53::kIntegerRows, kLanes, a53::kIntegerGroup, a53
 constexpr Tiles kIntegerTiles{kTileRows, kTileVectors* kLanes, IntegerWords::kElements, multiply<IntegerWords>};
 #endif
 
+constexpr Arithmetic integers(int64_t weight_bytes, void (*kernel)(const PanelProduct&)) {
+  return {.lanes = kLanes,
+          .tile_rows = kIntegerTiles.rows,
+          .panel_columns = kIntegerTiles.columns,
+          .element_bytes = kIntegerBytes,
+          .weight_bytes = weight_bytes,
+          .group = kIntegerTiles.group,
+          .offset = IntegerWords::kOffset,
+          .taps_per_word = IntegerWords::kElements,
+          .copy_rows = copy_integers,
+          .multiply = kernel,
+          .spread_line = spread_integers,
+          .depthwise = depthwise_integers,
+          .direct = direct_integers};
+}
+
 }  // namespace
 
 constinit const MatrixKernels kMatrix = {
@@ -313,6 +349,7 @@ constinit const MatrixKernels kMatrix = {
                .tile_rows = kTileRows,
                .panel_columns = kTileVectors * kLanes,
                .element_bytes = sizeof(float),
+               .weight_bytes = sizeof(float),
                .group = 1,
                .offset = 0,
                .taps_per_word = 1,
@@ -321,18 +358,12 @@ constinit const MatrixKernels kMatrix = {
                .spread_line = spread_floats,
                .depthwise = depthwise_floats,
                .direct = direct_floats},
-    .integers = {.lanes = kLanes,
-                 .tile_rows = kIntegerTiles.rows,
-                 .panel_columns = kIntegerTiles.columns,
-                 .element_bytes = kIntegerBytes,
-                 .group = kIntegerTiles.group,
-                 .offset = IntegerWords::kOffset,
-                 .taps_per_word = IntegerWords::kElements,
-                 .copy_rows = copy_integers,
-                 .multiply = kIntegerTiles.multiply,
-                 .spread_line = spread_integers,
-                 .depthwise = depthwise_integers,
-                 .direct = direct_integers},
+#if HWY_TARGET == HWY_AVX2
+    .integers = integers(1, widen_and_multiply),
+#else
+    .integers = integers(kIntegerBytes, kIntegerTiles.multiply),
+#endif
+    .wide_integers = integers(kIntegerBytes, kIntegerTiles.multiply),
     .rescale_sums = rescale_sums,
 };
 
