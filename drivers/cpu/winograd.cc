@@ -15,6 +15,9 @@ constexpr int64_t kLeastChannels = 12;
 constexpr int64_t kLeastSmallTiles = 16;
 constexpr int64_t kLeastLargeTiles = 32;
 
+// Integer weights also double in width, so the widest layers would take most of a model's memory.
+constexpr int64_t kMostIntegerWeights = 2 << 20;
+
 // A block's transformed inputs and products should stay in the second-level cache.
 constexpr int64_t kBlockBytes = 512 << 10;
 constexpr int64_t kLeastBlockTiles = 25;
@@ -278,10 +281,17 @@ StepPointer make_winograd(const Workshop& shop, const Layer& layer) {
       std::min(g.axes[1].output, g.axes[2].output) < 4 || tiles_in_image(g, 2) < kLeastSmallTiles) {
     return nullptr;
   }
-  const int64_t largest = op.requantize ? largest_sum(*shop.graph.constant(layer.head().inputs[1])) : 0;
-  const bool is_large = tiles_in_image(g, 4) >= kLeastLargeTiles && largest < WinogradKernels::kExactBelow[1];
-  return largest < WinogradKernels::kExactBelow[0] ? std::make_unique<Winograd>(shop, layer, g, is_large ? 4 : 2)
-                                                   : nullptr;
+  const Tensor& weights = *shop.graph.constant(layer.head().inputs[1]);
+  const int64_t largest = op.requantize ? largest_sum(weights) : 0;
+  for (const int64_t tile : {4, 2}) {
+    if (tile == 4 && tiles_in_image(g, tile) < kLeastLargeTiles) continue;
+    if (op.requantize && (largest >= WinogradKernels::kExactBelow[tile / 4] ||
+                          weights.size() / 9 * (tile + 2) * (tile + 2) > kMostIntegerWeights)) {
+      continue;
+    }
+    return std::make_unique<Winograd>(shop, layer, g, tile);
+  }
+  return nullptr;
 }
 
 }  // namespace avocet::cpu
