@@ -13,11 +13,12 @@ import numpy as np
 NETWORKS = networks.NETWORKS
 BUILD = Path(os.environ.get("AVOCET_BUILD", Path(__file__).resolve().parents[1] / "build"))
 FOLDER = BUILD / "bench"
+COMMAND = BUILD / "bin" / "avocet"
 
 
 def avocet(*arguments: str | int | Path) -> Any:
     """What the command prints with --json."""
-    done = subprocess.run([BUILD / "bin" / "avocet", *map(str, arguments), "--json"], capture_output=True, text=True)
+    done = subprocess.run([COMMAND, *map(str, arguments), "--json"], capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"avocet {' '.join(map(str, arguments))} failed:\n{done.stdout}{done.stderr}")
     return json.loads(done.stdout)
@@ -43,10 +44,19 @@ def samples(side: int = 224) -> list[Path]:
     return paths
 
 
+def is_stale(path: Path) -> bool:
+    """A model is converted again whenever the command is newer than its file."""
+    return not path.exists() or path.stat().st_mtime < COMMAND.stat().st_mtime
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), "this processor")
+
+
 def avm_file(name: str, int8: bool) -> Path:
-    """Converted again whenever the command is newer than the file."""
     path = FOLDER / f"{name}{'_int8' if int8 else ''}.avm"
-    if not path.exists() or path.stat().st_mtime < (BUILD / "bin" / "avocet").stat().st_mtime:
+    if is_stale(path):
         calibration: list[str | Path] = ["--calibrate", samples(NETWORKS[name].side)[0].parent] if int8 else []
         avocet("convert", onnx_file(name), "-o", path, *calibration)
     return path

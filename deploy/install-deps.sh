@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs what Avocet needs on Debian 12. It asks for root only if a package is missing.
 #
-#   deploy/install-deps.sh [build] [models] [test] [lint] [arm64]     (default: build)
+#   deploy/install-deps.sh [build] [models] [test] [lint] [arm64] [bench]     (default: build)
 #
 #   build   compilers and libraries for avocet, avocetd and the simulator
 #   models  Python packages for deploy/zoo.py
 #   test    all that the tests need: the two above, and the frameworks and servers that they compare with
 #   lint    formatters and linters
 #   arm64   cross compiler, qemu and a sysroot
+#   bench   the tools that bench/run.sh measures with
 #
 # Python packages go into $AVOCET_CACHE/venv. The default cache is ~/.cache/avocet.
 set -euo pipefail
@@ -45,8 +46,10 @@ want() {
     arm64)
       packages+=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
       sysroot=true ;;
+    bench)
+      packages+=(llvm time) ;;
     *)
-      echo "error: there is no group '$1'; use build, models, test, lint or arm64" >&2
+      echo "error: there is no group '$1'; use build, models, test, lint, arm64 or bench" >&2
       exit 2 ;;
   esac
 }

@@ -20,18 +20,9 @@ fi
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-chmod 755 "$work"
-mkdir -p "$work/lists/partial" "$work/cache" "$work/parts" "$work/source"
-"$(dirname "$0")/debian-sources.sh" deb-src >"$work/sources.list"
-apt=(apt-get -qq
-  -o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/parts"
-  -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache" -o "APT::Sandbox::User=$(id -un)")
-"${apt[@]}" update
-(cd "$work" && "${apt[@]}" source --tar-only --download-only "xrt=$version" >/dev/null)
-
-tar -xf "$work"/xrt_*.orig.tar.* -C "$work/source" --wildcards \
+"$(dirname "$0")/debian-tarball.sh" "xrt=$version" "$work" \
   '*/src/runtime_src/core/common/*.h' '*/src/runtime_src/core/include/*.h'
 mkdir -p "$destination"
-cp -r "$work"/source/*/src/runtime_src/core "$destination/"
+cp -r "$work"/*/src/runtime_src/core "$destination/"
 echo "$version" >"$destination/package-version"
 echo "XRT $version: private headers are in $destination"
