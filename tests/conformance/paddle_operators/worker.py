@@ -14,7 +14,7 @@ import numpy as np
 import paddle
 from program import CASES, IS_PADDLE_1, LITE, NUMPY, Model, fluid
 
-FAMILIES = ["arithmetic", "control", "detection", "layers", "lite", "movement", "quantisation", "sequences"]
+FAMILIES = ["arithmetic", "control", "detection", "exported", "layers", "lite", "movement", "quantisation", "sequences"]
 # A model that has one of these gives the offsets of its outputs too.
 SEQUENCE_OPERATORS = (
     "sequence|search|_lod_|lod_reset|^(attention_padding_mask|crf_decoding|ctc_align|gru|lstm|match_matrix_tensor)$"
