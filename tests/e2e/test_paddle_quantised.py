@@ -7,6 +7,17 @@ from paddle.static import quantization
 from test_frameworks import run_paddle
 
 
+class Images(paddle.io.Dataset):
+    def __init__(self, images):
+        self.images = images
+
+    def __len__(self):
+        return len(self.images)
+
+    def __getitem__(self, index):
+        return [self.images[index]]
+
+
 def residual_network(x):
     def layer(x, filters, size, act=None, **how):
         x = paddle.static.nn.conv2d(x, filters, size, padding=size // 2, bias_attr=False, **how)
@@ -25,7 +36,8 @@ def test_a_model_from_paddles_quantiser_runs_on_the_fpga(avocet, tmp_path, linea
     images = np.random.default_rng(1).normal(size=(8, 3, 16, 24)).astype(np.float32)
     paddle.enable_static()
     paddle.seed(1)
-    executor = paddle.static.Executor(paddle.CPUPlace())
+    place = paddle.CPUPlace()
+    executor = paddle.static.Executor(place)
     with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
         x = paddle.static.data("x", [None, 3, 16, 24])
         y = residual_network(x)
@@ -36,7 +48,7 @@ def test_a_model_from_paddles_quantiser_runs_on_the_fpga(avocet, tmp_path, linea
         str(tmp_path / "float"),
         model_filename="m.pdmodel",
         params_filename="m.pdiparams",
-        data_loader=lambda: iter([{"x": images}]),
+        data_loader=paddle.io.DataLoader(Images(images), feed_list=[x], return_list=False, batch_size=8, places=place),
         algo="abs_max",
         weight_quantize_type=weight_scales,
         is_full_quantize=True,

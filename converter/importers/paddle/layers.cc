@@ -149,9 +149,26 @@ ValueId product(Builder& b, Operation& node, Transposed transposed) {
   return matrix_product(b, x, y, transposed);
 }
 
+// Each head takes its share of x's columns, and of y's rows if those are as many, or else of y's columns.
+ValueId product_by_heads(Builder& b, Operation& node, Transposed transposed, int64_t heads) {
+  const auto split_axis = [&](ValueId x, int64_t axis) {
+    const int64_t rank = rank_of(b, x);
+    const ValueId parts = join_sizes(b, {sizes_of(b, x, axis_range(0, rank + axis)), b.integers({heads, -1}),
+                                         sizes_of(b, x, axis_range(rank + axis + 1, rank))});
+    return move_axis(b, reshape_to(b, x, parts), axis - 1, -3);
+  };
+  const ValueId x = transposed.left ? move_axis(b, node.input("X"), -1, -2) : node.input("X");
+  const ValueId y = transposed.right ? move_axis(b, node.input("Y"), -1, -2) : node.input("Y");
+  const int64_t y_axis = fixed_size(b, x, -1) == fixed_size(b, y, -2) ? -2 : -1;
+  const ValueId each = move_axis(b, matrix_product(b, split_axis(x, -1), split_axis(y, y_axis)), -3, -2);
+  return merge_axes(b, each, rank_of(b, each) - 2, rank_of(b, each));
+}
+
 Results matmul(Builder& b, Operation& node) {
-  node.expect("head_number", 1);
-  return scale(b, product(b, node, {node.flag("transpose_X"), node.flag("transpose_Y")}), node.real("alpha", 1));
+  const Transposed transposed{node.flag("transpose_X"), node.flag("transpose_Y")};
+  const int64_t heads = node.integer("head_number", 1);
+  return scale(b, heads > 1 ? product_by_heads(b, node, transposed, heads) : product(b, node, transposed),
+               node.real("alpha", 1));
 }
 
 Results matmul_v2(Builder& b, Operation& node) {

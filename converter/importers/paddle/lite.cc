@@ -54,8 +54,10 @@ std::vector<double> unpack_sparse(Builder& b, Operation& node, const Shape& shap
   const int64_t plane = pixels * static_cast<int64_t>(size_of(stored.dtype()));
   const int64_t first = node.integer("first_ic");
   const auto check = [](bool condition) { require(condition, "its sparse weights do not suit its input's size"); };
-  check(plane > 0 && first >= 0 && first < shape[1]);
+  check(plane > 0 && first >= 0 && first < shape[1] && std::ssize(ends) == shape[0]);
 
+  constexpr int64_t kMostWeights = 1 << 26;
+  require(element_count(shape) <= kMostWeights, "it has more than {} weights", kMostWeights);
   std::vector<double> dense(element_count(shape));
   int64_t next_value = 0;
   int64_t end = 0;

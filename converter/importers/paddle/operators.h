@@ -37,9 +37,6 @@ std::string offsets_name(const std::string& tensor, size_t level);
 inline constexpr int64_t kPaddle2 = 2'000'000;
 inline constexpr int64_t kPaddle3 = 3'000'000;
 
-// All the families.
-const OperatorTable& operators();
-
 // From Paddle's number for an element type. Throws if it is not supported.
 DType element_type(int64_t number);
 
