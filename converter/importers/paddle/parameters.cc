@@ -53,7 +53,9 @@ class ParameterFile {
     const TensorType wanted = storage_type(declared);
     // Tools that shrink weights leave their declarations as they were.
     const bool is_shrunk = declared.element_type() == kFloat32 && size_of(type.dtype) < sizeof(float);
-    if ((type.dtype != wanted.dtype && !is_shrunk) || !compatible(type.shape, wanted.shape)) {
+    // Paddle's quantiser stores a list of scales as a row.
+    const bool is_row = wanted.rank() == 1 && type.shape == Shape{1, wanted.shape[0]};
+    if ((type.dtype != wanted.dtype && !is_shrunk) || !(is_row || compatible(type.shape, wanted.shape))) {
       mismatch(fmt::format("{} is {}, not {}", quote(variable.name()), to_string(type), to_string(wanted)));
     }
     return stored;
