@@ -118,5 +118,7 @@ def nothing_to_work_on(m):
     limits = {"score_threshold": 1.0, "nms_top_k": -1, "keep_top_k": -1}
     regions = {"BBoxes": m.x(3, 2, 4), "Scores": m.input(m.uniform(3, 2)), "RoisNum": m.input([3], "int32")}
     m.check("multiclass_nms3", "Out Index NmsRoisNum", **regions, **limits)
-    m.check("multiclass_nms3", "Out Index NmsRoisNum", BBoxes=m.x(1, 3, 8), Scores=m.input(m.uniform(1, 2, 3)), **limits)
+    m.check(
+        "multiclass_nms3", "Out Index NmsRoisNum", BBoxes=m.x(1, 3, 8), Scores=m.input(m.uniform(1, 2, 3)), **limits
+    )
     m.check("concat", X=[m.op("relu", X=none), m.x(1, 4)])
