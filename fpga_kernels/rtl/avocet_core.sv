@@ -104,7 +104,7 @@ module avocet_core
 
   logic [Clients-1:0] read, read_valid, write;
   /* verilator lint_off UNUSEDSIGNAL */
-  logic [Clients-1:0] read_ready, write_ready, written;  // transfers never wait
+  logic [Clients-1:0] read_ready, write_ready, write_granted, written;  // transfers never wait
   /* verilator lint_on UNUSEDSIGNAL */
   address_t read_address[Clients];
   write_t write_request[Clients];
@@ -125,6 +125,7 @@ module avocet_core
       .write_i(write),
       .write_request_i(write_request),
       .write_ready_o(write_ready),
+      .write_granted_o(write_granted),
       .written_o(written)
   );
 
@@ -223,7 +224,8 @@ module avocet_core
       .read_data_i(matrix_data),
       .write_o(write[MatrixEngine]),
       .write_request_o(write_request[MatrixEngine]),
-      .write_ready_i(write_ready[MatrixEngine])
+      .write_ready_i(write_ready[MatrixEngine]),
+      .write_granted_i(write_granted[MatrixEngine])
   );
 
   avocet_vector_engine u_vector (
@@ -241,7 +243,8 @@ module avocet_core
       .read_data_i(vector_data),
       .write_o(write[VectorEngine]),
       .write_request_o(write_request[VectorEngine]),
-      .write_ready_i(write_ready[VectorEngine])
+      .write_ready_i(write_ready[VectorEngine]),
+      .write_granted_i(write_granted[VectorEngine])
   );
 
   assign finished[EngineMatrix] = written[MatrixEngine];

@@ -29,7 +29,8 @@ module avocet_finisher
 
     output logic write_o,
     output write_t write_request_o,
-    input logic write_ready_i
+    input logic write_ready_i,
+    input logic write_granted_i  // the data goes now, a cycle or more after the rest of its request
 );
 
   localparam int PartBits = 32 * Outputs;
@@ -168,7 +169,7 @@ module avocet_finisher
   // ---- Rotate each byte to its address, and write
 
   place_t taken, rescaled, rotated, oldest;
-  logic rescaled_valid, rotated_valid;
+  logic rescaled_valid, rotated_valid, unused_values_valid, written_q;
   logic [8*Outputs-1:0] rotated_values, oldest_values;
 
   assign taken = '{
@@ -197,22 +198,34 @@ module avocet_finisher
       .data_o({rotated_valid, rotated})
   );
 
+  always_ff @(posedge clk_i) written_q <= write_granted_i;
+
   avocet_credit #(WritesUnderWay) u_credit (
       .clk_i,
       .clear_i,
       .take_i(take),
-      .give_i(write_o && write_ready_i),
+      .give_i(written_q),
       .available_o(write_room)
   );
 
-  avocet_fifo #($bits(place_t) + 8 * Outputs, WritesUnderWay) u_writes (
+  avocet_fifo #($bits(place_t), WritesUnderWay) u_places (
       .clk_i,
       .clear_i,
       .push_i (rotated_valid),
-      .data_i ({rotated, rotated_values}),
+      .data_i (rotated),
       .pop_i  (write_o && write_ready_i),
       .valid_o(write_o),
-      .data_o ({oldest, oldest_values})
+      .data_o (oldest)
+  );
+
+  avocet_fifo #(8 * Outputs, WritesUnderWay) u_values (
+      .clk_i,
+      .clear_i,
+      .push_i (rotated_valid),
+      .data_i (rotated_values),
+      .pop_i  (write_granted_i),
+      .valid_o(unused_values_valid),
+      .data_o (oldest_values)
   );
 
   assign write_request_o = {oldest, {WordBytes / Outputs{oldest_values}}};

@@ -37,25 +37,25 @@ module avocet_pass_sequencer
   tag_t step;
   /* verilator lint_on UNUSEDSIGNAL */
   logic [$clog2(MaxTilePixels)-1:0] last_pixel;
-  logic step_valid, prepare, last_group, starts_tile, start;
+  logic step_valid, one_group, prepare, last_group, starts_tile, start;
   logic group_q, prepared_q, allowed_q;
   logic [$clog2(Slots)-1:0] slot_q;
   pass_t next_q;
   weight_address_t next_address_q, block_address_q, stream_address_q, address;
   cycle_t last_word_q;
 
-  avocet_fifo #($bits(tag_t) + $bits(last_pixel), Slots) u_steps (
+  avocet_fifo #($bits(tag_t) + $bits(last_pixel) + 1, Slots) u_steps (
       .clk_i,
       .clear_i,
       .push_i (staged_i),
-      .data_i ({tag_i, last_pixel_i}),
+      .data_i ({tag_i, last_pixel_i, tag_i.channels <= count_t'(Outputs)}),
       .pop_i  (prepare && last_group),
       .valid_o(step_valid),
-      .data_o ({step, last_pixel})
+      .data_o ({step, last_pixel, one_group})
   );
 
   assign prepare = step_valid && !prepared_q;
-  assign last_group = group_q || step.channels <= count_t'(Outputs);
+  assign last_group = group_q || one_group;
   assign starts_tile = step.position.first_step && !group_q;
 
   // Weights are one stream, which goes back to the block's start for every further tile.

@@ -31,11 +31,28 @@ module avocet_source
 
   localparam int ReadsUnderWay = 32;
 
+  // An end of the bytes that lie inside the tensor, as ones from its eights up and from its units up. It is queued in
+  // this form so that, after the queue's own level, each bit of the mask is one LUT.
+  typedef struct packed {
+    logic [Bytes/8-1:0] eights;
+    logic [7:0] units;
+  } end_t;
+
+  function automatic end_t end_at(count_t count);
+    return '{eights: {Bytes / 8{1'b1}} << count[7:3], units: 8'hff << count[2:0]};
+  endfunction
+
+  function automatic logic [Bytes-1:0] bytes_past(end_t value);
+    logic [Bytes-1:0] eights;
+    for (int i = 0; i < Bytes / 8; i++) eights[8*i+:8] = {8{value.eights[i]}};
+    return eights << 8 | eights & {Bytes / 8{value.units}};
+  endfunction
+
   typedef struct packed {
     tag_t tag;
     logic [7:0] padding;
-    count_t low;
-    count_t high;
+    end_t low;
+    end_t high;
   } pending_t;
 
   /* verilator lint_off UNUSEDSIGNAL */
@@ -99,8 +116,8 @@ module avocet_source
               uniform: instruction_i.uniform
           },
           padding: compute.window.padding,
-          low: low,
-          high: high
+          low: end_at(low),
+          high: end_at(high)
       };
 
   avocet_credit #(ReadsUnderWay) u_credit (
@@ -138,7 +155,7 @@ module avocet_source
     valid_o <= read_valid_i;
     tag_o <= answered.tag;
     padding_q <= answered.padding;
-    inside_q <= Bytes'(bytes_from(answered.low) & ~bytes_from(answered.high));
+    inside_q <= bytes_past(answered.low) & ~bytes_past(answered.high);
     for (int i = 0; i < Bytes; i++) data_o[8*i+:8] <= inside_q[i] ? read_data_i[8*i+:8] : padding_q;
   end
 

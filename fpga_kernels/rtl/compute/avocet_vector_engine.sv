@@ -22,7 +22,8 @@ module avocet_vector_engine
 
     output logic write_o,
     output write_t write_request_o,
-    input logic write_ready_i
+    input logic write_ready_i,
+    input logic write_granted_i
 );
 
   localparam int Parts = RowBytes / Outputs;

@@ -31,13 +31,16 @@ module avocet_fetcher
   beats_t to_request_q, to_deliver_q;
   logic [31-BurstShift:0] burst_q;
   logic [$clog2(BurstBeats)-1:0] beat_q;
-  logic room, more_q, whole_burst, request, word_valid, deliver;
+  logic room, more_q, whole_burst, request, deliver;
+  /* verilator lint_off UNUSEDSIGNAL */
+  logic [Ports-1:0] beat_valid;
+  /* verilator lint_on UNUSEDSIGNAL */
   word_t word;
 
   assign whole_burst = to_request_q >= beats_t'(BurstBeats);
   assign burst_valid_o = room && more_q;
   assign request = burst_valid_o && burst_ready_i;
-  assign deliver = word_valid && !exhausted_o && (!valid_o || ready_i);
+  assign deliver = beat_valid[Ports-1] && !exhausted_o && (!valid_o || ready_i);
   assign burst_o = '{
           owner: OwnerFetch,
           index: index_i,
@@ -57,15 +60,18 @@ module avocet_fetcher
       .available_o(room)
   );
 
-  avocet_fifo #($bits(word_t), Bursts * BurstWords) u_words (
-      .clk_i,
-      .clear_i,
-      .push_i (word_valid_i),
-      .data_i (word_i),
-      .pop_i  (deliver && int'(beat_q) % Ports == Ports - 1),
-      .valid_o(word_valid),
-      .data_o (word)
-  );
+  // A queue for each beat of a word shares out the loads of the read address. A word stays until its last beat goes.
+  for (genvar b = 0; b < Ports; b++) begin : g_beat
+    avocet_fifo #(BeatBits, Bursts * BurstWords) u_beats (
+        .clk_i,
+        .clear_i,
+        .push_i (word_valid_i),
+        .data_i (word_i[b*BeatBits+:BeatBits]),
+        .pop_i  (deliver && int'(beat_q) % Ports == b),
+        .valid_o(beat_valid[b]),
+        .data_o (word[b*BeatBits+:BeatBits])
+    );
+  end
 
   always_ff @(posedge clk_i) begin
     if (request) begin

@@ -2,6 +2,7 @@
 //
 // Client 0 (transfers) is always ready; client 1 is the vector engine and client 2 the matrix engine. Each client's
 // reads return in order. `written_o` answers a write that asked to be notified, once no later read can miss it.
+// The engines keep a write's data until its grant, which spares a register whose enable would have a word of loads.
 module avocet_activation_memory
   import avocet_pkg::*;
 (
@@ -19,6 +20,7 @@ module avocet_activation_memory
     input logic [Clients-1:0] write_i,
     input write_t write_request_i[Clients],
     output logic [Clients-1:0] write_ready_o,
+    output logic [Clients-1:0] write_granted_o,
     output logic [Clients-1:0] written_o
 );
 
@@ -74,7 +76,6 @@ module avocet_activation_memory
 
   // ---- Writes
 
-  logic [Clients-1:0] write_granted;
   address_t requested_address[Clients], write_address[Clients];
   logic [Granules-1:0] write_enable[Banks], write_wrapped[Banks];
   row_t write_row[Banks], write_next_row[Banks];
@@ -88,7 +89,7 @@ module avocet_activation_memory
       .valid_i(write_i),
       .address_i(requested_address),
       .ready_o(write_ready_o),
-      .granted_o(write_granted),
+      .granted_o(write_granted_o),
       .address_o(write_address),
       .winner_o(write_winner),
       .enable_o(write_enable),
@@ -111,10 +112,10 @@ module avocet_activation_memory
       if (write_ready_o[c]) begin
         notify_q <= write_request_i[c].notify;
         end_q <= {1'b0, write_request_i[c].address[RowShift-1:0]} + (RowShift + 1)'(write_request_i[c].count);
-        data_q <= write_request_i[c].data;
       end
-      written_o[c] <= write_granted[c] && notify_q;
-      granted_data_q[c] <= data_q;
+      written_o[c] <= write_granted_o[c] && notify_q;
+      data_q <= write_request_i[c].data;
+      granted_data_q[c] <= c == 0 ? data_q : write_request_i[c].data;
       granted_bytes_q[c] <= end_q[RowShift] ? from_start | ~from_end : from_start & ~from_end;
     end
   end

@@ -24,7 +24,7 @@ module avocet_write_port
     input logic free_i
 );
 
-  logic slot_room, address_valid_q, beat_valid_q, response_valid_q, error_q, request, send;
+  logic clear, slot_room, address_valid_q, beat_valid_q, response_valid_q, error_q, request, send;
   axi_address_t address_q;
   axi_write_t beats[Ports], beat, beat_q;
   logic [Ports-1:0] beat_valid, turn_q;
@@ -34,9 +34,15 @@ module avocet_write_port
   assign send = (beat_valid & turn_q) != '0 && (!beat_valid_q || axi_i.w_ready);
   assign axi_o = '{aw_valid: address_valid_q, aw: address_q, w_valid: beat_valid_q, w: beat_q};
 
+  avocet_kept_register u_clear (
+      .clk_i,
+      .data_i(clear_i),
+      .data_o(clear)
+  );
+
   avocet_credit #(PortBursts) u_slots (
       .clk_i,
-      .clear_i,
+      .clear_i(clear),
       .take_i(request),
       .give_i(free_i),
       .available_o(slot_room)
@@ -45,7 +51,7 @@ module avocet_write_port
   for (genvar b = 0; b < Ports; b++) begin : g_beat
     avocet_fifo #($bits(axi_write_t), PortBursts * BurstWords) u_beats (
         .clk_i,
-        .clear_i,
+        .clear_i(clear),
         .push_i (word_valid_i),
         .data_i ({last_word_i && b == Ports - 1, strobes_i[b*BeatBytes+:BeatBytes], word_i[b*BeatBits+:BeatBits]}),
         .pop_i  (send && turn_q[b]),
@@ -68,7 +74,7 @@ module avocet_write_port
       turn_q <= next_port(turn_q);
     end
     {response_valid_q, error_q} <= {axi_i.b_valid, axi_i.b_response != '0};
-    if (clear_i) begin
+    if (clear) begin
       {address_valid_q, beat_valid_q} <= '0;
       turn_q <= 1;
     end
@@ -76,7 +82,7 @@ module avocet_write_port
 
   avocet_fifo #(1, PortBursts) u_responses (
       .clk_i,
-      .clear_i,
+      .clear_i(clear),
       .push_i (response_valid_q),
       .data_i (error_q),
       .pop_i  (free_i),

@@ -93,7 +93,7 @@ module avocet_writer
     avocet_write_port u_port (
         .clk_i,
         .clear_i,
-        .valid_i(issue && issue_port_q[p]),
+        .valid_i(checked && walker_ready && issue_port_q[p]),
         .burst_i(axi_burst),
         .ready_o(port_ready[p]),
         .word_valid_i(word_valid_q && data_port_q[p]),
