@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 FAST_CLOCK = "ap_clk_2"
 CLOCK_PINS = ("C", "CLK", "WCLK", "CLKARDCLK", "CLKBWRCLK")
@@ -80,15 +79,17 @@ class Worst:
 
 
 class Netlist:
-    """The top module of a file that `write_json` wrote."""
+    """A flat module, as `write_json` gives it."""
 
-    def __init__(self, path: Path, top: str) -> None:
-        module = json.loads(path.read_text())["modules"][top]
+    def __init__(self, module: dict[str, Any]) -> None:
         self.fast_clock = module["ports"][FAST_CLOCK]["bits"][0]
         self.ports = [bit for port in module["ports"].values() if port["direction"] == "output" for bit in port["bits"]]
         self.cells = [read_cell(name, cell) for name, cell in module["cells"].items() if cell["type"] != "$scopeinfo"]
         self.driver = {net: cell for cell in self.cells for net in cell.outputs}
         self.loads = Counter(net for cell in self.cells for nets in cell.inputs.values() for net in nets)
+        inputs = {bit for port in module["ports"].values() if port["direction"] == "input" for bit in port["bits"]}
+        if undriven := self.loads.keys() - self.driver.keys() - inputs:
+            raise ValueError(f"{len(undriven)} nets have loads and no driver")
         self.names: dict[int, str] = {}
         for name, wire in sorted(module["netnames"].items(), key=lambda item: (-item[1]["hide_name"], -len(item[0]))):
             self.names.update(dict.fromkeys(wire["bits"], re.sub(r"\[\d+\]", "[]", name)))
@@ -172,7 +173,8 @@ class Netlist:
                 note_path("fast", name, self.depth(net, only_fast=cell.clock != self.fast_clock))
         fast = self.fast_nets()
         for net, loads in self.loads.items():
-            worst["fast fan-out" if net in fast else "fabric fan-out"].note(self.names.get(net, str(net)), loads)
+            name = self.names.get(net) or (self.driver[net].name if net in self.driver else "a port")
+            worst["fast fan-out" if net in fast else "fabric fan-out"].note(name, loads)
         return worst
 
 
@@ -183,7 +185,7 @@ def is_on(parameter: str) -> bool:
     return int(parameter, 2) not in (0, int.from_bytes(b"FALSE", "big"))
 
 
-def read_cell(name: str, cell: dict) -> Cell:  # type: ignore[type-arg]
+def read_cell(name: str, cell: dict[str, Any]) -> Cell:
     """Sorts a cell's pins into clock, inputs and outputs."""
     result = Cell(name, cell["type"], cell["parameters"], {}, [], None)
     for pin, bits in cell["connections"].items():
