@@ -21,7 +21,8 @@ class Images(paddle.io.Dataset):
 def residual_network(x):
     def layer(x, filters, size, act=None, **how):
         x = paddle.static.nn.conv2d(x, filters, size, padding=size // 2, bias_attr=False, **how)
-        return paddle.static.nn.batch_norm(x, act, is_test=True)
+        factors, shifts = (paddle.ParamAttr(initializer=paddle.nn.initializer.Uniform(low, 1)) for low in (0.5, -0.5))
+        return paddle.static.nn.batch_norm(x, act, is_test=True, param_attr=factors, bias_attr=shifts)
 
     x = paddle.nn.functional.max_pool2d(layer(x, 16, 3, "relu"), 2)
     x = paddle.nn.functional.relu(layer(layer(x, 16, 3, "relu", groups=16), 16, 1) + layer(x, 16, 1))
@@ -64,4 +65,5 @@ def test_a_model_from_paddles_quantiser_runs_on_the_fpga(avocet, tmp_path, linea
     # Sums that lie near a tie may round the other way, which moves a later value by a step.
     np.testing.assert_allclose(actual, expected, atol=0.02 * np.ptp(expected))
     np.testing.assert_array_equal(avocet.tensors(folder, inputs, "--device", "sim:fz3")[name], actual)
-    assert avocet.json("inspect", folder, "--board", "fz3")["fpga_mac_share"] > 0.99
+    plan = avocet.json("inspect", folder, "--board", "fz3")
+    assert (plan["fpga_segments"], plan["fpga_mac_share"]) == (1, 1)

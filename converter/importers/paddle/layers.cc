@@ -196,6 +196,13 @@ Results normalise_batch(Builder& b, Operation& node) {
     norm.mean = reduce(b, ReduceKind::kMean, x, others, false);
     norm.variance = variance_of(b, x, others);
   }
+  // After a quantised layer it cannot fold into the weights. As a depthwise convolution it is one integer node.
+  if (const Node* source = b.producer(x);
+      source != nullptr && source->as<Dequantize>() != nullptr && axis == 1 && rank_of(b, x) == 4) {
+    const ValueId shifts = batch_norm(b, filled_like(b, mean, 0), norm, 0);
+    const ValueId factors = divide(b, norm.scale, unary(b, UnaryKind::kSqrt, scale(b, norm.variance, 1, norm.epsilon)));
+    return convolve(b, x, align_at(b, factors, 0, 4), shifts, Window::of({1, 1}), fixed_size(b, mean, 0));
+  }
   // A float16 layer has float32 statistics.
   return cast(b, batch_norm(b, cast(b, x, b.type(mean).dtype), norm, axis), b.type(x).dtype);
 }
