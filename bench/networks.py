@@ -15,7 +15,7 @@ import zoo  # noqa: E402
 write_whole = zoo.write_whole
 
 # What keeps the signal's variance through each activation.
-GAINS = {"linear": 1.0, "relu": 2.0, "relu6": 2.0, "leaky": 1.9, "silu": 2.2, "hardswish": 2.2}
+GAINS = {"linear": 1.0, "relu": 2.0, "relu6": 2.0, "leaky": 1.9, "silu": 2.2}
 
 
 class Map(NamedTuple):
@@ -24,11 +24,10 @@ class Map(NamedTuple):
 
 
 class Network(zoo.Classifier):
-    def __init__(self, activation: str, gate_gain: float = 1) -> None:
+    def __init__(self, activation: str) -> None:
         super().__init__()
         self.random = np.random.default_rng(1)
         self.activation = activation
-        self.gate_gain = gate_gain  # makes up for what squeeze-and-excitation takes away
         self.image = Map("image", 3)
 
     def activate(self, x: str, activation: str) -> str:
@@ -41,8 +40,6 @@ class Network(zoo.Classifier):
                 return self.add("LeakyRelu", x, alpha=0.1)
             case "silu":
                 return self.add("Mul", x, self.add("Sigmoid", x))
-            case "hardswish":
-                return self.add("Mul", x, self.add("HardSigmoid", x, alpha=1 / 6, beta=0.5))
         return x
 
     def layer(
@@ -56,12 +53,12 @@ class Network(zoo.Classifier):
         y = self.add("Conv", x.name, weights, self.random.normal(0, 0.05, channels), group=groups, **window)
         return Map(self.activate(y, to), channels)
 
-    def depthwise(self, x: Map, size: int, stride: int, to: str = "") -> Map:
-        return self.layer(x, x.channels, size, stride, x.channels, to)
+    def depthwise(self, x: Map, size: int, stride: int) -> Map:
+        return self.layer(x, x.channels, size, stride, x.channels)
 
-    def residual(self, x: Map, narrow: int, first_size: int = 1) -> Map:
+    def residual(self, x: Map, narrow: int) -> Map:
         """The branch is weak, or a deep stack of these would grow without bound."""
-        return self.sum(x, self.layer(self.layer(x, narrow, first_size), x.channels, 3, gain=0.3))
+        return self.sum(x, self.layer(self.layer(x, narrow), x.channels, 3, gain=0.3))
 
     def sum(self, a: Map, b: Map) -> Map:
         return Map(self.add("Add", a.name, b.name), a.channels)
@@ -76,16 +73,9 @@ class Network(zoo.Classifier):
     def upsample(self, x: Map, mode: str = "nearest") -> Map:
         return Map(self.add("Resize", x.name, "", np.array([1, 1, 2, 2]), mode=mode), x.channels)
 
-    def excite(self, x: Map, narrow: int) -> Map:
-        squeezed = self.layer(Map(self.add("GlobalAveragePool", x.name), x.channels), narrow, to="relu")
-        return Map(
-            self.add("Mul", x.name, self.add("Sigmoid", self.layer(squeezed, x.channels, to="linear").name)), x.channels
-        )
-
-    def inverted(self, x: Map, wide: int, channels: int, size: int, stride: int, squeeze: int = 0, to: str = "") -> Map:
-        y = self.depthwise(x if wide == x.channels else self.layer(x, wide, to=to), size, stride, to)
+    def inverted(self, x: Map, wide: int, channels: int, stride: int) -> Map:
         y = self.layer(
-            self.excite(y, squeeze) if squeeze else y, channels, to="linear", gain=self.gate_gain if squeeze else 1
+            self.depthwise(x if wide == x.channels else self.layer(x, wide), 3, stride), channels, to="linear"
         )
         return self.sum(x, y) if stride == 1 and channels == x.channels else y
 
@@ -123,44 +113,21 @@ def ssd_mobilenet_v1(side: int) -> bytes:
     return net.give(side, *(net.layer(x, count * size, to="linear") for x, count in anchors for size in (4, 91)))
 
 
-def inverted_network(net: Network, levels: list[tuple[int, int, int, int]], *, excite: bool) -> bytes:
-    """Each level is its channels, repeats, kernel and stride."""
-    x = net.layer(net.image, 32, 3, 2)
-    for channels, repeats, size, stride in levels:
-        for i in range(repeats):
-            wide = x.channels * (1 if channels == 16 else 6)
-            x = net.inverted(x, wide, channels, size, stride if i == 0 else 1, x.channels // 4 if excite else 0)
-    return net.classify(net.layer(x, 1280))
-
-
 def mobilenet_v2(_side: int) -> bytes:
-    levels = [(16, 1, 3, 1), (24, 2, 3, 2), (32, 3, 3, 2), (64, 4, 3, 2), (96, 3, 3, 1), (160, 3, 3, 2), (320, 1, 3, 1)]
-    return inverted_network(Network("relu6"), levels, excite=False)
-
-
-def efficientnet_b0(_side: int) -> bytes:
-    levels = [
-        (16, 1, 3, 1),
-        (24, 2, 3, 2),
-        (40, 2, 5, 2),
-        (80, 3, 3, 2),
-        (112, 3, 5, 1),
-        (192, 4, 5, 2),
-        (320, 1, 3, 1),
-    ]
-    return inverted_network(Network("silu", gate_gain=2), levels, excite=True)
-
-
-def mobilenet_v3(_side: int) -> bytes:
-    """The large one."""
-    net = Network("hardswish", gate_gain=1.4)
-    x = net.layer(net.image, 16, 3, 2)
-    blocks = [(16, 16, 3, 1, 0), (64, 24, 3, 2, 0), (72, 24, 3, 1, 0), (72, 40, 5, 2, 24), *[(120, 40, 5, 1, 32)] * 2]
-    blocks += [(240, 80, 3, 2, 0), (200, 80, 3, 1, 0), *[(184, 80, 3, 1, 0)] * 2, (480, 112, 3, 1, 120)]
-    blocks += [(672, 112, 3, 1, 168), (672, 160, 5, 2, 168), *[(960, 160, 5, 1, 240)] * 2]
-    for index, block in enumerate(blocks):
-        x = net.inverted(x, *block, to="relu" if index < 6 else "")
-    return net.classify(net.layer(Map(net.add("GlobalAveragePool", net.layer(x, 960).name), 960), 1280))
+    net = Network("relu6")
+    x = net.layer(net.image, 32, 3, 2)
+    for channels, repeats, stride in [
+        (16, 1, 1),
+        (24, 2, 2),
+        (32, 3, 2),
+        (64, 4, 2),
+        (96, 3, 1),
+        (160, 3, 2),
+        (320, 1, 1),
+    ]:
+        for i in range(repeats):
+            x = net.inverted(x, x.channels * (1 if channels == 16 else 6), channels, stride if i == 0 else 1)
+    return net.classify(net.layer(x, 1280))
 
 
 def yolov3_tiny(side: int) -> bytes:
@@ -192,26 +159,6 @@ def yolov3(side: int) -> bytes:
     return net.give(side, *outputs)
 
 
-def yolo_levels(net: Network, stem: int, repeats: list[int], block: Callable[[Map, int, int, bool], Map]) -> list[Map]:
-    """The nano backbone and neck that YOLOv5 and YOLOv8 share. v5, with its 6 x 6 stem, narrows before upsampling."""
-    x, levels = net.layer(net.image, 16, stem, 2), []
-    for count in repeats:
-        x = block(net.layer(x, 2 * x.channels, 3, 2), 2 * x.channels, count, True)
-        levels.append(x)
-    pyramid = [net.layer(x, 128)]
-    for _ in range(3):
-        pyramid.append(net.max_pool(pyramid[-1], 5, 1))
-    x, laterals = net.layer(net.concat(*pyramid), 256), []
-    for skip in (levels[2], levels[1]):
-        laterals.append(net.layer(x, skip.channels) if stem == 6 else x)
-        x = block(net.concat(net.upsample(laterals[-1]), skip), skip.channels, 1, False)
-    outputs = [x]
-    for lateral in reversed(laterals):
-        x = block(net.concat(net.layer(x, x.channels, 3, 2), lateral), 2 * x.channels, 1, False)
-        outputs.append(x)
-    return outputs
-
-
 def yolov5n(side: int) -> bytes:
     net = Network("silu")
 
@@ -221,23 +168,22 @@ def yolov5n(side: int) -> bytes:
             y = net.residual(y, y.channels) if shortcut else net.layer(net.layer(y, y.channels), y.channels, 3)
         return net.layer(net.concat(y, net.layer(x, channels // 2)), channels)
 
-    return net.give(side, *(net.layer(x, 255, to="linear") for x in yolo_levels(net, 6, [1, 2, 3, 1], c3)))
-
-
-def yolov8n(side: int) -> bytes:
-    net = Network("silu")
-
-    def c2f(x: Map, channels: int, repeats: int, shortcut: bool) -> Map:
-        half = channels // 2
-        parts = [net.layer(x, half), net.layer(x, half)]
-        for _ in range(repeats):
-            y = parts[-1]
-            parts.append(net.residual(y, half, 3) if shortcut else net.layer(net.layer(y, half, 3), half, 3))
-        return net.layer(net.concat(*parts), channels)
-
-    levels = yolo_levels(net, 3, [1, 2, 2, 1], c2f)
-    heads = (net.layer(net.layer(net.layer(x, n, 3), n, 3), n, to="linear") for x in levels for n in (64, 80))
-    return net.give(side, *heads)
+    x, levels = net.layer(net.image, 16, 6, 2), []
+    for count in (1, 2, 3, 1):
+        x = c3(net.layer(x, 2 * x.channels, 3, 2), 2 * x.channels, count, True)
+        levels.append(x)
+    pyramid = [net.layer(x, 128)]
+    for _ in range(3):
+        pyramid.append(net.max_pool(pyramid[-1], 5, 1))
+    x, laterals = net.layer(net.concat(*pyramid), 256), []
+    for skip in (levels[2], levels[1]):
+        laterals.append(net.layer(x, skip.channels))
+        x = c3(net.concat(net.upsample(laterals[-1]), skip), skip.channels, 1, False)
+    outputs = [x]
+    for lateral in reversed(laterals):
+        x = c3(net.concat(net.layer(x, x.channels, 3, 2), lateral), 2 * x.channels, 1, False)
+        outputs.append(x)
+    return net.give(side, *(net.layer(x, 255, to="linear") for x in outputs))
 
 
 def unet(side: int) -> bytes:
@@ -268,12 +214,9 @@ NETWORKS = {
     "resnet50": Entry(lambda _side: zoo.resnet("resnet50")),
     "mobilenet_v1": Entry(mobilenet_v1),
     "mobilenet_v2": Entry(mobilenet_v2),
-    "mobilenet_v3": Entry(mobilenet_v3),
-    "efficientnet_b0": Entry(efficientnet_b0),
     "ssd_mobilenet_v1": Entry(ssd_mobilenet_v1, 300),
     "yolov3_tiny": Entry(yolov3_tiny, 416),
     "yolov3": Entry(yolov3, 416),
     "yolov5n": Entry(yolov5n, 640),
-    "yolov8n": Entry(yolov8n, 640),
     "unet": Entry(unet, 256),
 }

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs the peers, builds Avocet, and prints the tables of docs/performance.md. Run it on an idle machine.
 #
-#   bench/run.sh                                        all of them
-#   bench/run.sh cpu|scaling|cortex_a53|fpga [ARGS...]  one script of bench/, with its own arguments
+#   bench/run.sh                                                all of them
+#   bench/run.sh cpu|scaling|cortex_a53|fpga|general [ARGS...]  one script of bench/, with its own arguments
 #
 # The peers take 7 GB under $AVOCET_CACHE, most of it PyTorch's, which exports models.
 set -euo pipefail
@@ -19,16 +19,16 @@ environment() {
 }
 
 {
-  deploy/install-deps.sh build models arm64 bench
+  deploy/install-deps.sh test arm64 bench
   environment bench /usr/bin/python3 bench/requirements.txt
   # Paddle Lite has no wheel for a later Python. Without this one, the tables say that it was not timed.
   if python3.10 -c '' 2>/dev/null; then environment bench-paddle-lite python3.10 bench/requirements-paddle-lite.txt; fi
-  cmake --preset release >/dev/null
+  cmake --preset release -DAVOCET_SIMULATED_PROFILES='tiny;fz3;fz5;fz9;kv260-video' >/dev/null
   cmake --build --preset release
 } >&2
 
 if (($#)); then exec "$cache/bench/bin/python" "bench/$1.py" "${@:2}"; fi
-for script in cpu scaling cortex_a53 fpga; do
+for script in cpu scaling cortex_a53 fpga general; do
   "$cache/bench/bin/python" "bench/$script.py"
   echo
 done

@@ -5,7 +5,7 @@ add_subdirectory(cpp)
 
 avocet_library(cli
   SOURCES cli/bench.cc cli/calibration.cc cli/check.cc cli/command.cc cli/convert.cc cli/inputs.cc cli/inspect.cc
-          cli/load.cc cli/npz.cc cli/ops.cc cli/output.cc cli/remote.cc cli/run.cc
+          cli/load.cc cli/npz.cc cli/ops.cc cli/output.cc cli/remote.cc cli/run.cc cli/trace.cc
   PUBLIC avocet_vision
   PRIVATE avocet_client avocet_import avocet_passes avocet_quantiser avocet_reference PkgConfig::ZIP)
 

@@ -47,7 +47,7 @@ want() {
       packages+=(g++-aarch64-linux-gnu mmdebstrap qemu-user)
       sysroot=true ;;
     bench)
-      packages+=(llvm time) ;;
+      packages+=(llvm python3-torchvision time) ;;
     *)
       echo "error: there is no group '$1'; use build, models, test, lint, arm64 or bench" >&2
       exit 2 ;;

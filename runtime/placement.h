@@ -19,7 +19,8 @@ struct Placement {
   std::unordered_map<const Node*, std::string> reasons;  // for each node that an accelerator leaves to the host
 };
 
-// With as few changes of driver as the graph allows. `accelerator` may be null.
+// Each node goes where the whole graph is quickest on a board, with as few changes of driver as that allows.
+// `accelerator` may be null.
 Placement place(const Graph& graph, const Driver* accelerator);
 
 // A node's time on the board's four Cortex-A53 cores at 1.2 GHz. Modelled, and not verified on a board.

@@ -168,10 +168,11 @@ std::shared_ptr<const Program::Plan> Program::make_plan(std::span<const Shape> s
   return std::make_shared<const Plan>(std::move(specialised), backend_, depth_);
 }
 
-std::shared_ptr<const Program::Plan> Program::plan_for(std::span<const Tensor> inputs) const {
+std::shared_ptr<const Program::Plan> Program::plan_for(const ShapeOfInput& shape_of,
+                                                       std::span<const Tensor> inputs) const {
   const auto suits = [&](const CachedPlan& cached) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (is_size_[i] ? !identical(*cached.values[i], inputs[i]) : cached.shapes[i] != inputs[i].shape()) return false;
+    for (size_t i = 0; i < is_size_.size(); ++i) {
+      if (is_size_[i] ? !identical(*cached.values[i], inputs[i]) : cached.shapes[i] != shape_of(i)) return false;
     }
     return true;
   };
@@ -181,8 +182,8 @@ std::shared_ptr<const Program::Plan> Program::plan_for(std::span<const Tensor> i
     return found->plan;
   }
   CachedPlan cached;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    cached.shapes.push_back(inputs[i].shape());
+  for (size_t i = 0; i < is_size_.size(); ++i) {
+    cached.shapes.push_back(shape_of(i));
     cached.values.push_back(is_size_[i] ? std::optional(inputs[i].clone()) : std::nullopt);
   }
   cached.plan = make_plan(cached.shapes, cached.values);
@@ -193,14 +194,14 @@ std::shared_ptr<const Program::Plan> Program::plan_for(std::span<const Tensor> i
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs, Request& request) const {
   check_input_count(graph_, inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) check_input(graph_, i, inputs[i].dtype(), inputs[i].shape());
-  return plan_for(inputs)->run(inputs, request);
+  return plan_for([&](size_t i) -> const Shape& { return inputs[i].shape(); }, inputs)->run(inputs, request);
 }
 
 PlanSummary Program::summarise(std::span<const Shape> shapes) const {
   check_input_count(graph_, shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i)
     check_input(graph_, i, graph_.type(graph_.inputs[i].value).dtype, shapes[i]);
-  return make_plan(shapes, {})->summarise(*backend_.host);
+  return plan_for([&](size_t i) -> const Shape& { return shapes[i]; }, {})->summarise(*backend_.host);
 }
 
 }  // namespace avocet

@@ -21,20 +21,23 @@ class Program {
 
   const Graph& graph() const { return graph_; }
 
-  // Both are thread-safe, and throw InvalidInput for inputs that do not suit the graph.
+  // Both are thread-safe, and throw InvalidInput for inputs that do not suit the graph. A summary is only for a
+  // program that takes no sizes, and its plan is kept for the runs to come.
   std::vector<Tensor> run(std::span<const Tensor> inputs, Request& request) const;
   PlanSummary summarise(std::span<const Shape> shapes) const;
 
  private:
   class Plan;
   using Values = std::vector<std::optional<Tensor>>;
+  using ShapeOfInput = std::function<const Shape&(size_t)>;
   struct CachedPlan {
     std::vector<Shape> shapes;
     Values values;
     std::shared_ptr<const Plan> plan;
   };
 
-  std::shared_ptr<const Plan> plan_for(std::span<const Tensor> inputs) const;
+  // Of `inputs`, it reads only those that are sizes.
+  std::shared_ptr<const Plan> plan_for(const ShapeOfInput& shape_of, std::span<const Tensor> inputs) const;
   std::shared_ptr<const Plan> make_plan(std::span<const Shape> shapes, const Values& values) const;
 
   Graph graph_;

@@ -126,7 +126,8 @@ PlanSummary Stage::summarise() const {
                                 .driver = std::string(step.driver->name()),
                                 .reason = reason == placement_.reasons.end() ? "" : reason->second,
                                 .multiply_adds = work,
-                                .cycles = estimate.node_cycles.empty() ? 0 : estimate.node_cycles[i]});
+                                .cycles = estimate.node_cycles.empty() ? 0 : estimate.node_cycles[i],
+                                .bound = estimate.node_bounds.empty() ? Bound{} : estimate.node_bounds[i]});
       all_work += static_cast<double>(work);
       summary.fpga_mac_share += accelerated ? static_cast<double>(work) : 0;
       summary.board_cpu_seconds += accelerated ? 0 : board_cpu_seconds(graph_, node);

@@ -33,11 +33,24 @@ int64_t total_multiply_adds(const PlanSummary& plan) {
   return total;
 }
 
+Bound total_bound(const PlanSummary& plan) {
+  Bound total;
+  for (const LayerPlacement& layer : plan.layers) {
+    total = {total.matrix + layer.bound.matrix, total.vector + layer.bound.vector, total.memory + layer.bound.memory};
+  }
+  return total;
+}
+
+Json to_json(const Bound& bound) {
+  return {{"matrix", bound.matrix}, {"vector", bound.vector}, {"memory", bound.memory}};
+}
+
 Json to_json(const PlanSummary& plan, bool has_fpga) {
   Json json{{"multiply_adds", total_multiply_adds(plan)},
             {"fpga_segments", plan.fpga_segments},
             {"fpga_mac_share", plan.fpga_mac_share},
             {"fpga_cycles", plan.fpga_cycles},
+            {"fpga_bound", to_json(total_bound(plan))},
             {"memory",
              {{"weight_bytes", plan.weight_bytes},
               {"workspace_bytes", plan.workspace_bytes},
@@ -61,7 +74,8 @@ Json to_json(const PlanSummary& plan, bool has_fpga) {
                       {"driver", layer.driver},
                       {"reason", layer.reason},
                       {"multiply_adds", layer.multiply_adds},
-                      {"cycles", layer.cycles}});
+                      {"cycles", layer.cycles},
+                      {"bound", to_json(layer.bound)}});
   }
   return json;
 }
@@ -69,16 +83,18 @@ Json to_json(const PlanSummary& plan, bool has_fpga) {
 void print_layers(const PlanSummary& plan, bool has_fpga) {
   constexpr size_t kLongestName = 40;
   std::vector<std::vector<std::string>> rows{{"layer", "primitive", "result", "multiply-adds", "driver"}};
-  if (has_fpga) rows[0].insert(rows[0].end(), {"cycles", "why not on the FPGA"});
+  if (has_fpga) rows[0].insert(rows[0].end(), {"cycles", "matrix", "vector", "memory", "why not on the FPGA"});
   const auto count = [](uint64_t value) { return value != 0 ? std::to_string(value) : ""; };
   for (const LayerPlacement& layer : plan.layers) {
     const std::string& name = layer.name;
     rows.push_back({name.size() > kLongestName ? "..." + name.substr(name.size() - kLongestName + 3) : name,
                     layer.primitive, to_string(TensorType{layer.result.dtype, layer.result.shape}),
                     count(layer.multiply_adds), layer.driver});
-    if (has_fpga) rows.back().insert(rows.back().end(), {count(layer.cycles), layer.reason});
+    if (has_fpga)
+      rows.back().insert(rows.back().end(), {count(layer.cycles), count(layer.bound.matrix), count(layer.bound.vector),
+                                             count(layer.bound.memory), layer.reason});
   }
-  print_table(rows, {3, 5});
+  print_table(rows, {3, 5, 6, 7, 8});
 }
 
 void print_totals(const PlanSummary& plan, const Device& device, const std::vector<Shape>& shapes) {
@@ -96,6 +112,10 @@ void print_totals(const PlanSummary& plan, const Device& device, const std::vect
     rows.push_back(
         {"FPGA", fmt::format("{} segment{}, {:.1f}% of the multiply-adds, {} cycles", plan.fpga_segments,
                              plan.fpga_segments == 1 ? "" : "s", 100 * plan.fpga_mac_share, plan.fpga_cycles)});
+    const Bound bound = total_bound(plan);
+    rows.push_back(
+        {"bound", fmt::format("at peak rates, {} cycles of the matrix engine, {} of the vector engine and {} of memory",
+                              bound.matrix, bound.vector, bound.memory)});
     for (const int megahertz : kClocksInMegahertz) {
       const BoardTime time = board_time(plan, megahertz);
       rows.push_back({fmt::format("at {} MHz", megahertz),

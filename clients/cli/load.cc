@@ -165,6 +165,7 @@ std::vector<Option> model_options(std::vector<Option> own) {
       {"--random-weights", "", "Make up the weights, to time an architecture before training it"},
       {"--calibrate", "PATH", "Make the model INT8, from a folder of photos or .npz files, a video or a camera"},
       {"--max-samples", "N", fmt::format("How many of those to use at most ({})", kDefaultSamples)},
+      {"--no-repairs", "", "Never add layers to make INT8 more accurate; --random-weights implies it"},
       {"--recipe", "FILE.toml", "How images go in and results come out; the flags below override it"},
       {"--task", "TASK", "classify, detect, embed or raw"},
       {"--color", "ORDER", "rgb, bgr or gray"},
@@ -193,10 +194,12 @@ LoadedModel load(const Arguments& arguments) {
 
   if (is_quantized(model.graph)) throw Error("the model is INT8 already", "leave out --calibrate");
   const converter::Samples samples = calibration_samples(model, arguments.text("--calibrate"), most_samples, progress);
-  converter::Quantised quantised =
-      converter::quantise(model.graph, samples, [&](std::string_view stage, size_t done, size_t total) {
-        progress.show(stage, static_cast<int64_t>(done), static_cast<int64_t>(total));
-      });
+  const auto show = [&](std::string_view stage, size_t done, size_t total) {
+    progress.show(stage, static_cast<int64_t>(done), static_cast<int64_t>(total));
+  };
+  const bool keeps_layers = arguments.has("--no-repairs") || options.random_weights;
+  converter::Quantised quantised = converter::quantise(
+      model.graph, samples, show, keeps_layers ? converter::Repairs::kNever : converter::Repairs::kWhereNeeded);
   model.graph = std::move(quantised.graph);
   loaded.quantisation = std::move(quantised.report);
   return loaded;

@@ -7,6 +7,7 @@ namespace {
 
 // Past this, a Gather's indices would cost more than the transpose that they replace.
 constexpr int64_t kMaxShuffledSize = 1 << 16;
+constexpr int kMaxRounds = 128;
 
 struct Shuffle {
   ValueId input = 0;
@@ -42,15 +43,16 @@ std::optional<Shuffle> match_shuffle(const Uses& uses, const std::vector<Shape>&
   return std::nullopt;
 }
 
-}  // namespace
-
-Graph recognise_shuffles(const Graph& graph) {
+// Nothing if the graph has no shuffle.
+std::optional<Graph> replace_shuffles(const Graph& graph) {
+  bool found = false;
   const Uses uses(graph);
   const std::vector<Shape> shapes = symbolic_shapes(graph);
   Rewriter rewriter(graph, fold_constants);
   Builder& b = rewriter.builder();
   for (const Node& node : graph.nodes) {
     if (const std::optional<Shuffle> shuffle = match_shuffle(uses, shapes, node)) {
+      found = true;
       b.set_name(node.name);
       rewriter.replace(node.outputs[0],
                        b.add(Gather{shuffle->axis}, {rewriter[shuffle->input], b.constant(shuffle->indices)}));
@@ -58,7 +60,20 @@ Graph recognise_shuffles(const Graph& graph) {
       rewriter.copy(node);
     }
   }
-  return std::move(rewriter).finish();
+  return found ? std::optional(std::move(rewriter).finish()) : std::nullopt;
+}
+
+}  // namespace
+
+// With open sizes, a shuffle hides its number of channels until it is replaced, and the next one may depend on that.
+Graph recognise_shuffles(const Graph& graph) {
+  Graph result = graph;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    std::optional<Graph> next = replace_shuffles(result);
+    if (!next) break;
+    result = std::move(*next);
+  }
+  return result;
 }
 
 }  // namespace avocet::converter

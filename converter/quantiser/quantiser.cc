@@ -146,7 +146,7 @@ void count_layers(const Graph& graph, QuantisationReport& report) {
 
 }  // namespace
 
-Quantised quantise(const Graph& graph, const Samples& samples, const Progress& progress) {
+Quantised quantise(const Graph& graph, const Samples& samples, const Progress& progress, Repairs repairs) {
   if (samples.count == 0) throw Error("there are no samples to calibrate on", "give a folder of 20 to 100 photos");
   check_quantisable(graph);
 
@@ -161,7 +161,9 @@ Quantised quantise(const Graph& graph, const Samples& samples, const Progress& p
 
   const size_t outputs = graph.outputs.size();
   const Graph exact = with_heads_as_outputs(convolve_affines(expand_prelus(pool_reductions(search_logits(graph)))));
-  const Graph repaired = with_repairs(exact, outputs, {samples, pick(to_learn, kMostProbed), progress});
+  const Graph repaired = repairs == Repairs::kNever
+                             ? exact
+                             : with_repairs(exact, outputs, {samples, pick(to_learn, kMostProbed), progress});
   const Graph simulated = annotated(repaired, {samples, to_learn, progress});
   const Graph integer = lower_quantized(correct_biases(simulated, {samples, pick(to_learn, kMostForBiases), progress}));
 

@@ -40,9 +40,13 @@ struct Quantised {
   QuantisationReport report;
 };
 
+// Whether layers that INT8 serves badly may be rewritten into more work; see repairs.h.
+enum class Repairs : uint8_t { kWhereNeeded, kNever };
+
 // `graph` has been through optimise(). The same graph and samples give the same bytes. Throws if the graph has nothing
 // to quantise, or if the INT8 results no longer follow float.
-Quantised quantise(const Graph& graph, const Samples& samples, const Progress& progress = {});
+Quantised quantise(const Graph& graph, const Samples& samples, const Progress& progress = {},
+                   Repairs repairs = Repairs::kWhereNeeded);
 
 // The report as a few lines for a terminal, each ending in a newline.
 std::string to_string(const QuantisationReport& report);

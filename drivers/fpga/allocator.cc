@@ -1,17 +1,34 @@
 #include "drivers/fpga/allocator.h"
 
+#include <bit>
+
 namespace avocet::fpga {
 namespace {
+
+// The cycles in which each engine reads or writes one bank.
+struct BankUse {
+  double matrix_reads = 0;
+  double vector_reads = 0;
+  double matrix_writes = 0;
+  double vector_writes = 0;
+};
 
 class Allocator {
  public:
   Allocator(const isa::Profile& profile, std::span<const Interval> busy, double cycles)
-      : profile_(profile), capacity_(isa::activation_bytes(profile)), busy_(busy), cycles_(cycles) {}
+      : profile_(profile),
+        capacity_(isa::activation_bytes(profile)),
+        bank_bits_(std::countr_zero(static_cast<unsigned>(profile.bank_bytes))),
+        busy_(busy),
+        cycles_(cycles) {}
 
   // A `tight` placement leaves no holes, so it succeeds more often.
   std::optional<double> place_all(std::vector<Allocation>& allocations, bool tight) {
     placed_.clear();
+    placed_.reserve(allocations.size());
+    banks_.assign(profile_.banks, {});
     std::vector<Allocation*> waiting;
+    waiting.reserve(allocations.size());
     double cost = 0;
     for (Allocation& allocation : allocations) {
       if (allocation.bytes.empty()) continue;
@@ -22,8 +39,8 @@ class Allocator {
       cost += conflicts(allocation, allocation.bytes);
       record(allocation);
     }
-    std::ranges::stable_sort(waiting, std::greater{}, [](const Allocation* allocation) {
-      return std::pair{allocation->lasting, allocation->bytes.size()};
+    std::ranges::sort(waiting, {}, [](const Allocation* allocation) {
+      return std::tuple{!allocation->lasting, -allocation->bytes.size(), allocation};
     });
     for (Allocation* allocation : waiting) {
       if (!place(*allocation, tight || allocation->lasting)) return {};
@@ -34,23 +51,42 @@ class Allocator {
   }
 
  private:
+  // Calls `visit` with each bank that the bytes lie in, and their share there.
+  void for_each_bank(Interval bytes, const auto& visit) const {
+    const int64_t first = bytes.begin >> bank_bits_;
+    const int64_t last = (bytes.end - 1) >> bank_bits_;
+    if (first == last) return visit(first, 1.0);
+    for (int64_t bank = first; bank <= last; ++bank) {
+      const int64_t there = bytes.overlap(Interval::of(bank << bank_bits_, profile_.bank_bytes));
+      visit(bank, static_cast<double>(there) / static_cast<double>(bytes.size()));
+    }
+  }
+
   void record(const Allocation& allocation) {
     const auto address = [](const Allocation* other) { return other->bytes.begin; };
     placed_.insert(std::ranges::upper_bound(placed_, allocation.bytes.begin, {}, address), &allocation);
+    for_each_bank(allocation.bytes, [&](int64_t bank, double share) {
+      BankUse& use = banks_[bank];
+      use.matrix_reads += share * allocation.matrix_reads;
+      use.vector_reads += share * allocation.vector_reads;
+      use.matrix_writes += share * allocation.matrix_writes;
+      use.vector_writes += share * allocation.vector_writes;
+    });
   }
 
   double conflicts(const Allocation& a, Interval at) const {
-    double lost = 0;
-    for (const Allocation* b : placed_) {
-      const double meetings = a.matrix_reads * b->vector_reads + a.vector_reads * b->matrix_reads +
-                              a.matrix_writes * b->vector_writes + a.vector_writes * b->matrix_writes;
-      if (meetings > 0) lost += meetings / cycles_ * bank_sharing(profile_, at, b->bytes);
-    }
-    return lost;
+    double meetings = 0;
+    for_each_bank(at, [&](int64_t bank, double share) {
+      const BankUse& b = banks_[bank];
+      meetings += share * (a.matrix_reads * b.vector_reads + a.vector_reads * b.matrix_reads +
+                           a.matrix_writes * b.vector_writes + a.vector_writes * b.matrix_writes);
+    });
+    return meetings / cycles_;
   }
 
   double penalty(const Allocation& allocation, Interval at) const {
-    const bool waits = std::ranges::any_of(busy_, [&](Interval used) { return used.overlap(at) > 0; });
+    const bool waits =
+        allocation.wait > 0 && std::ranges::any_of(busy_, [&](Interval used) { return used.overlap(at) > 0; });
     return conflicts(allocation, at) + (waits ? allocation.wait : 0);
   }
 
@@ -77,6 +113,7 @@ class Allocator {
       for (int64_t edge = profile_.bank_bytes; edge < capacity_; edge += profile_.bank_bytes) {
         consider(allocation.high ? edge - size : edge);
       }
+      if (allocation.wait == 0) continue;
       for (const Interval used : busy_) consider(allocation.high ? used.begin - size : used.end);
     }
     return best.has_value();
@@ -84,9 +121,11 @@ class Allocator {
 
   const isa::Profile& profile_;
   int64_t capacity_;
+  int bank_bits_;
   std::span<const Interval> busy_;
   double cycles_;
   std::vector<const Allocation*> placed_;  // by address
+  std::vector<BankUse> banks_;
 };
 
 }  // namespace

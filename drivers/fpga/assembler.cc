@@ -60,6 +60,13 @@ void Assembler::add(isa::Opcode opcode, const decltype(isa::Instruction::body)& 
   if (own.recent.size() > kLookBack) own.recent.pop_back();
 }
 
+Interval Assembler::add_constants(int64_t bytes, Pack pack) {
+  const Interval place = Interval::of(round_up<int64_t>(constant_bytes_, isa::kBurstBytes), bytes);
+  if (bytes > 0) constants_.emplace_back(place.begin, std::move(pack));
+  constant_bytes_ = place.end;
+  return place;
+}
+
 void Assembler::add_ring_accesses(Interval bytes, bool writes, std::vector<Access>& accesses) const {
   const Interval unwrapped = Interval::of(bytes.begin % profile_.weight_bytes, bytes.size());
   accesses.push_back({Space::kWeights, writes, unwrapped});
@@ -115,21 +122,23 @@ bool Assembler::fetch_table(isa::Memory memory, int64_t constants, std::vector<A
   return tables.newest == 1;
 }
 
-void Assembler::finish(Program& program) && {
+void Assembler::finish(Program& program, Image image) && {
   steps_.push_back({.instruction = {.header = {.opcode = isa::Opcode::kEnd}}, .node = node_});
   size_t code_bytes = 0;
   for (const Step& step : steps_) code_bytes += isa::instruction_bytes(step.instruction.header.opcode);
   code_bytes = round_up<size_t>(code_bytes, isa::kBurstBytes);
-  program.image.reserve(code_bytes + constants_.size());
+  program.image_bytes = static_cast<int64_t>(code_bytes) + constant_bytes_;
   for (Step& step : steps_) {
     auto* transfer = std::get_if<isa::Transfer>(&step.instruction.body);
     if (transfer != nullptr && transfer->region == isa::Region::kProgram)
       transfer->offset += static_cast<int64_t>(code_bytes);
-    isa::encode(step.instruction, program.image);
   }
-  program.image.resize(code_bytes);
-  program.image.insert(program.image.end(), constants_.begin(), constants_.end());
   program.steps = std::move(steps_);
+  if (image == Image::kOmitted) return;
+  program.image.reserve(program.image_bytes);
+  for (const Step& step : program.steps) isa::encode(step.instruction, program.image);
+  program.image.resize(program.image_bytes);
+  for (const auto& [offset, pack] : constants_) pack(&program.image[code_bytes + offset]);
 }
 
 }  // namespace avocet::fpga

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <unordered_map>
 
 #include "drivers/fpga/program.h"
@@ -24,11 +25,18 @@ struct Access {
 
 class Assembler {
  public:
-  Assembler(const isa::Profile& profile, std::vector<uint8_t> constants)
-      : profile_(profile), constants_(std::move(constants)) {}
+  // Fills in some constants, whose bytes are zero until then.
+  using Pack = std::function<void(uint8_t*)>;
 
-  // Transfers from the program region count their offsets from the start of these.
-  std::vector<uint8_t>& constants() { return constants_; }
+  explicit Assembler(const isa::Profile& profile) : profile_(profile) {}
+
+  // Both return the place among the constants, from whose start transfers from the program region count their offsets.
+  // The constants are only read or packed by finish().
+  Interval add_constants(int64_t bytes, Pack pack);
+  template <typename Byte>
+  Interval add_constants(const std::vector<Byte>& bytes) {
+    return add_constants(std::ssize(bytes), [&bytes](uint8_t* to) { std::ranges::copy(bytes, to); });
+  }
 
   // The node that is charged with the instructions from now on.
   void set_node(size_t node) { node_ = node; }
@@ -44,7 +52,7 @@ class Assembler {
   bool fetch_table(isa::Memory memory, int64_t constants, std::vector<Access>& accesses);
 
   // Ends the program, and fills in its steps and its image.
-  void finish(Program& program) &&;
+  void finish(Program& program, Image image) &&;
 
  private:
   struct Engine {
@@ -61,7 +69,8 @@ class Assembler {
   void add_ring_accesses(Interval bytes, bool writes, std::vector<Access>& accesses) const;
 
   const isa::Profile& profile_;
-  std::vector<uint8_t> constants_;
+  std::vector<std::pair<int64_t, Pack>> constants_;  // each with its offset
+  int64_t constant_bytes_ = 0;
   std::vector<Step> steps_;
   size_t node_ = 0;
   std::array<Engine, isa::kEngines> engines_;

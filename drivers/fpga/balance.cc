@@ -1,9 +1,11 @@
 #include "drivers/fpga/balance.h"
 
+#include <future>
 #include <map>
 #include <utility>
 
 #include "drivers/fpga/mapping.h"
+#include "drivers/fpga/ordering.h"
 #include "drivers/fpga/schedule.h"
 
 namespace avocet::fpga {
@@ -72,10 +74,15 @@ bool move_layers(Network& network) {
 }  // namespace
 
 Plan plan_balanced(Network& network) {
-  Plan plan = plan_stages(network);
+  reorder(network);
   Network balanced = network;
-  if (!move_layers(balanced)) return plan;
-  Plan other = plan_stages(balanced);
+  if (!move_layers(balanced)) return plan_stages(network);
+  // A small network is planned sooner than a thread starts.
+  std::future<Plan> second =
+      std::async(std::ssize(network.layers) > kWindow ? std::launch::async : std::launch::deferred,
+                 [&] { return plan_stages(balanced); });
+  Plan plan = plan_stages(network);
+  Plan other = second.get();
   if (other.cycles >= plan.cycles) return plan;
   network = std::move(balanced);
   return other;

@@ -4,7 +4,7 @@
 #include "drivers/fpga/balance.h"
 #include "drivers/fpga/layer_writer.h"
 #include "drivers/fpga/lowering.h"
-#include "drivers/fpga/schedule.h"
+#include "drivers/fpga/tiling.h"
 
 namespace avocet::fpga {
 namespace {
@@ -55,13 +55,29 @@ class StageWriter {
   }
 
  private:
+  // Tables that are loaded in every turn share their queue with the next turn's rows. So those rows follow the table
+  // of the longest layer, which hides them, and hold up no other.
+  size_t place_of_loads() const {
+    if (!swaps_tables(schedule_)) return 0;
+    size_t longest = 0;
+    int64_t most = 0;
+    for (size_t index = 0; index < schedule_.size(); ++index) {
+      const Layer& layer = schedule_.layer(index);
+      const Plane& result = network_.planes[layer.result];
+      const int64_t cycles = layer.on_matrix() ? layer_cycles(network_, layer, result.rows, result.width) : 0;
+      if (cycles > most) longest = index;
+      most = std::max(most, cycles);
+    }
+    return longest + 1;
+  }
+
   void write_strip(int64_t strip) {
     columns_ = schedule_.columns(strip, stage_.strips);
     loaded_.assign(stage_.slots.size(), 0);
     load(0);
     for (int64_t turn = 0; turn < schedule_.turns(); ++turn) {
-      load(turn + 1);
       for (size_t index = 0; index < schedule_.size(); ++index) {
+        if (index == loads_before_) load(turn + 1);
         const Interval rows = schedule_.band(turn, index);
         if (rows.empty() || columns_[index].empty()) continue;
         std::vector<OnChip> sources;
@@ -74,6 +90,7 @@ class StageWriter {
         transfer(isa::Opcode::kStore, index, rows,
                  schedule_.own_columns(schedule_.usages()[index], strip, stage_.strips));
       }
+      if (loads_before_ == schedule_.size()) load(turn + 1);
     }
   }
 
@@ -117,6 +134,7 @@ class StageWriter {
   const Stage& stage_;
   Schedule schedule_;
   Assembler& assembler_;
+  size_t loads_before_ = place_of_loads();  // the layer, in each turn
   std::vector<LayerWriter> writers_;
   std::vector<Interval> columns_;  // of each usage, in this strip
   std::vector<int64_t> loaded_;    // likewise, the end of the rows loaded so far
@@ -124,11 +142,12 @@ class StageWriter {
 
 }  // namespace
 
-Program compile(const isa::Profile& profile, const Graph& graph) {
+Program compile(const isa::Profile& profile, const Graph& graph, Image image) {
   Network network = lower(profile, graph);
   const std::vector<Stage> stages = plan_balanced(network).stages;
   Program program{.inputs = network.inputs, .outputs = network.outputs, .scratch_bytes = plan_scratch(network, stages)};
-  Assembler assembler(profile, std::move(network.constants));
+  Assembler assembler(profile);
+  assembler.add_constants(network.constants);
   for (const Stage& stage : stages) {
     if (const Layer& layer = network.layers[stage.first_layer]; layer.streamed) {
       LayerWriter(network, layer, false, stage.buffers[0], assembler).write_streamed();
@@ -136,7 +155,7 @@ Program compile(const isa::Profile& profile, const Graph& graph) {
       StageWriter(network, stage, assembler).write();
     }
   }
-  std::move(assembler).finish(program);
+  std::move(assembler).finish(program, image);
   return program;
 }
 

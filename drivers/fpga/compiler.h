@@ -7,6 +7,6 @@
 namespace avocet::fpga {
 
 // `graph` is static and verified, and refusal() in lowering.h accepts each of its nodes.
-Program compile(const isa::Profile& profile, const Graph& graph);
+Program compile(const isa::Profile& profile, const Graph& graph, Image image = Image::kPacked);
 
 }  // namespace avocet::fpga

@@ -247,4 +247,24 @@ std::vector<uint64_t> cycles_by_node(const Program& program, const Timeline& tim
   return cycles;
 }
 
+std::vector<std::vector<EngineSpan>> spans_by_node(const Program& program, const Timeline& timeline, size_t nodes) {
+  constexpr int64_t kLongestGap = 16;
+  std::vector<std::vector<EngineSpan>> spans(nodes);
+  std::array<std::pair<size_t, size_t>, isa::kEngines> latest;  // each engine's last node and span
+  latest.fill({kNone, 0});
+  for (size_t index = 0; index + 1 < program.steps.size(); ++index) {
+    const size_t node = program.steps[index].node;
+    const size_t engine = engine_of(program.steps[index].instruction.header.opcode);
+    const Interval cycles = timeline.steps[index];
+    const auto [last_node, last_span] = latest.at(engine);
+    if (last_node == node && cycles.begin - spans[node][last_span].cycles.end <= kLongestGap) {
+      spans[node][last_span].cycles.end = cycles.end;
+    } else {
+      latest.at(engine) = {node, spans.at(node).size()};
+      spans[node].push_back({engine, cycles});
+    }
+  }
+  return spans;
+}
+
 }  // namespace avocet::fpga

@@ -18,4 +18,12 @@ Timeline model_cycles(const isa::Profile& profile, const Program& program);
 // engine is, else to whatever starts next.
 std::vector<uint64_t> cycles_by_node(const Program& program, const Timeline& timeline, size_t nodes);
 
+struct EngineSpan {
+  size_t engine = 0;
+  Interval cycles;
+};
+
+// When each engine works for each node. Instructions that follow each other closely share a span.
+std::vector<std::vector<EngineSpan>> spans_by_node(const Program& program, const Timeline& timeline, size_t nodes);
+
 }  // namespace avocet::fpga

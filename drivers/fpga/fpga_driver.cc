@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "drivers/fpga/compiler.h"
+#include "drivers/fpga/costs.h"
 #include "drivers/fpga/cycle_model.h"
 #include "drivers/fpga/lowering.h"
 #include "drivers/fpga/xrt/accelerator.h"
@@ -11,13 +12,17 @@
 namespace avocet::fpga {
 namespace {
 
+constexpr double kAssumedClock = 300e6;
+constexpr std::array<std::string_view, isa::kEngines> kEngineNames{"load", "prefetch", "matrix", "vector", "store"};
+
 // What the executions of a segment share.
 struct Loaded {
   Accelerator* accelerator = nullptr;  // null for a board that is not here
   std::shared_ptr<Buffer> image;
   Program program;  // without its steps and its image
   Estimate estimate;
-  std::vector<LayerTime> layers;  // one for each node, without its times
+  std::vector<LayerTime> layers;               // one for each node, without its times
+  std::vector<std::vector<EngineSpan>> spans;  // likewise
 };
 
 class FpgaExecution final : public Execution {
@@ -39,14 +44,14 @@ class FpgaExecution final : public Execution {
     }
     outputs_.assign(invocation.outputs.begin(), invocation.outputs.end());
     profile_ = invocation.profile;
-    started_ = Clock::now();
     run_.deadline = invocation.deadline;
     pending_ = loaded_.accelerator->submit(run_);
   }
 
   uint64_t wait() override {
-    const uint64_t cycles = std::exchange(pending_, std::nullopt).value().wait();
-    if (profile_ != nullptr) record_layers(Clock::now() - started_);
+    PendingRun pending = std::exchange(pending_, std::nullopt).value();
+    const uint64_t cycles = pending.wait();
+    if (profile_ != nullptr) record_layers(pending.time());
     for (size_t port = 0; port < outputs_.size(); ++port) {
       copy(output_buffer(port), outputs_[port], loaded_.program.outputs[port]);
     }
@@ -59,16 +64,22 @@ class FpgaExecution final : public Execution {
   }
 
   // The hardware times only whole runs, so each layer gets its share by the cycle model.
-  void record_layers(Clock::duration elapsed) {
-    Clock::time_point start = started_;
+  void record_layers(const RunTime& run) {
+    const auto time_at = [&](auto cycle) {
+      const double share = static_cast<double>(cycle) / static_cast<double>(loaded_.estimate.cycles);
+      return run.started + std::chrono::duration_cast<Clock::duration>((run.ended - run.started) * share);
+    };
+    uint64_t cycle = 0;
     for (size_t node = 0; node < loaded_.layers.size(); ++node) {
-      const double share =
-          static_cast<double>(loaded_.estimate.node_cycles[node]) / static_cast<double>(loaded_.estimate.cycles);
-      if (share == 0) continue;
+      if (loaded_.spans[node].empty() && loaded_.estimate.node_cycles[node] == 0) continue;
       LayerTime& layer = profile_->emplace_back(loaded_.layers[node]);
-      layer.start = start;
-      layer.duration = std::chrono::duration_cast<Clock::duration>(elapsed * share);
-      start += layer.duration;
+      layer.start = time_at(cycle);
+      cycle += loaded_.estimate.node_cycles[node];
+      layer.duration = time_at(cycle) - layer.start;
+      for (const auto& [engine, cycles] : loaded_.spans[node]) {
+        layer.engines.push_back(
+            {kEngineNames.at(engine), time_at(cycles.begin), time_at(cycles.end) - time_at(cycles.begin)});
+      }
     }
   }
 
@@ -77,21 +88,22 @@ class FpgaExecution final : public Execution {
   std::optional<PendingRun> pending_;
   std::vector<std::byte*> outputs_;
   std::vector<LayerTime>* profile_ = nullptr;
-  Clock::time_point started_;
 };
 
 class FpgaSegment final : public Segment {
  public:
   FpgaSegment(const isa::Profile& profile, Accelerator* accelerator, const Graph& graph) {
-    Program program = compile(profile, graph);
+    Program program = compile(profile, graph, accelerator != nullptr ? Image::kPacked : Image::kOmitted);
     const Timeline timeline = model_cycles(profile, program);
     loaded_.accelerator = accelerator;
     loaded_.program = {.inputs = program.inputs, .outputs = program.outputs, .scratch_bytes = program.scratch_bytes};
     loaded_.estimate = {
         .cycles = static_cast<uint64_t>(timeline.cycles),
         .node_cycles = cycles_by_node(program, timeline, graph.nodes.size()),
-        .weight_bytes = program.image.size(),
-        .workspace_bytes = static_cast<size_t>(program.input_bytes() + program.output_bytes() + program.scratch_bytes)};
+        .weight_bytes = static_cast<size_t>(program.image_bytes),
+        .workspace_bytes = static_cast<size_t>(program.input_bytes() + program.output_bytes() + program.scratch_bytes),
+        .node_bounds = node_bounds(profile, graph)};
+    loaded_.spans = spans_by_node(program, timeline, graph.nodes.size());
     for (const Node& node : graph.nodes) loaded_.layers.push_back({node.name, describe(node.op), "fpga"});
     if (accelerator != nullptr) loaded_.image = accelerator->upload(std::as_bytes(std::span(program.image)));
   }
@@ -125,6 +137,14 @@ class FpgaDriver final : public Driver {
   std::unique_ptr<Segment> compile(Graph graph, WeightCache& /*cache*/) const override {
     return std::make_unique<FpgaSegment>(profile_, accelerator_.get(), graph);
   }
+
+  std::vector<double> node_seconds(const Graph& graph) const override {
+    std::vector<double> seconds = rough_node_cycles(lower(profile_, graph), graph.nodes.size());
+    for (double& each : seconds) each /= kAssumedClock;
+    return seconds;
+  }
+
+  QueueUsage usage() const override { return accelerator_ ? accelerator_->usage() : QueueUsage{}; }
 
  private:
   const isa::Profile& profile_;

@@ -117,19 +117,17 @@ LayerWriter::LayerWriter(const Network& network, const Layer& layer, bool sliced
       sliced_(sliced && layer.mapping.fold == 1),
       buffer_(buffer),
       assembler_(assembler) {
-  std::vector<uint8_t>& constants = assembler.constants();
-  const auto append = [&](const auto& pack) {
-    constants.resize(round_up<size_t>(constants.size(), isa::kBurstBytes));
-    const int64_t begin = std::ssize(constants);
-    pack();
-    return Interval{begin, std::ssize(constants)};
-  };
-  table_ = append([&] { constants.insert(constants.end(), layer.table.begin(), layer.table.end()); }).begin;
+  table_ = assembler.add_constants(layer.table).begin;
   if (layer.on_matrix()) pieces_ = cut_into_pieces(profile_, layer, sliced_);
-  for (Piece& piece : pieces_) piece.constants = append([&] { pack_piece(network, layer, piece, constants); });
+  for (Piece& piece : pieces_) {
+    piece.constants =
+        assembler.add_constants(piece_bytes(profile_, layer, piece),
+                                [&network, &layer, piece](uint8_t* to) { pack_piece(network, layer, piece, to); });
+  }
   if (layer.kind == Kind::kDepthwise) {
+    const auto pack = [&network, &layer](uint8_t* to) { pack_depthwise(network, layer, to); };
     assembler.set_node(layer.node);
-    assembler.load_constants(append([&] { pack_depthwise(network, layer, constants); }), buffer);
+    assembler.load_constants(assembler.add_constants(layer.mapping.buffer_bytes, pack), buffer);
   }
 }
 
@@ -144,6 +142,7 @@ std::vector<Outputs> LayerWriter::cut_axis(Interval outputs, Axis Source::* axis
     end = std::min({outputs.end, begin - position + first.output, begin + kMaxCount / first.stride * fold});
     if (first.sampling) {
       add_sampled_runs(*first.sampling, begin - position, {begin, end}, runs);
+      std::erase_if(runs, [&](const Outputs& run) { return run.first % fold != 0; });
       continue;
     }
     if (repeat > 1) end = std::min(end, begin - position % repeat + repeat);
@@ -307,7 +306,7 @@ void LayerWriter::write_vector(const Patch& whole, size_t index, int64_t result_
     const auto read = [&](size_t operand) {
       const Source& from = layer_.sources[operand];
       const Interval channels =
-          Interval::of(from.channels.begin + sampled + first, sliced ? count : from.channels.size());
+          Interval::of(from.channels.begin + sampled + first, sliced || from.x.sampling ? count : from.channels.size());
       patch.sources[operand].touch(from.y.reads(patch.y.span()), channels, false, accesses);
     };
     vector.compute = address(patch, index, 0, source.channels.begin + sampled + first,

@@ -112,6 +112,20 @@ Mapping best_matrix_mapping(const Network& network, const Layer& layer, bool may
   return best;
 }
 
+// Whether each `fold` neighbouring outputs of a copy lie side by side in one pixel of the source, as the phases of a
+// transposed convolution do.
+bool samples_are_adjacent(const Layer& layer, int64_t fold) {
+  const Source& source = layer.sources[0];
+  if (layer.kind != Kind::kCopy || layer.sources.size() > 1 || !source.x.sampling) return false;
+  for (int64_t x = 0; x < source.x.output; ++x) {
+    Sample expected = source.x.sample(x - x % fold);
+    expected.channel += x % fold * source.channels.size();
+    if (source.x.sample(x) != expected) return false;
+  }
+  return std::ranges::all_of(source.x.sampling->runs,
+                             [&](const Outputs& run) { return run.count == 1 || run.step % fold == 0; });
+}
+
 Mapping best_vector_mapping(const Network& network, const Layer& layer, bool may_fold) {
   const isa::Profile& profile = *network.profile;
   const Plane& result = network.planes[layer.result];
@@ -134,13 +148,12 @@ Mapping best_vector_mapping(const Network& network, const Layer& layer, bool may
   const Axis& x = layer.sources[0].x;
   const bool one_divisor =
       layer.kind != Kind::kAverage || (x.pad_before == 0 && x.output + (x.kernel - 1) * x.dilation <= x.input);
-  const int64_t most = may_fold && dense && one_divisor && !flat && !layer.streamed
-                           ? std::clamp<int64_t>(kMaxFoldedChannels / result.channels, 1, kMaxFold)
-                           : 1;
+  const bool folds = dense && one_divisor && !flat && !layer.streamed;
+  const int64_t most = may_fold ? std::clamp<int64_t>(kMaxFoldedChannels / result.channels, 1, kMaxFold) : 1;
   Mapping best;
   int64_t best_cycles = INT64_MAX / 100;
   for (int64_t fold = 1; fold <= most; ++fold) {
-    if (result.width % fold != 0) continue;
+    if (fold > 1 && (result.width % fold != 0 || !(folds || samples_are_adjacent(layer, fold)))) continue;
     for (const int64_t lanes : {usable, usable / profile.outputs * profile.outputs}) {
       const Mapping mapping{.fold = fold, .lanes = lanes, .flat = flat};
       const int64_t cycles = vector_cycles(network, layer, mapping, result.rows, result.width);
@@ -271,40 +284,49 @@ std::vector<Piece> cut_into_pieces(const isa::Profile& profile, const Layer& lay
   return pieces;
 }
 
-void pack_piece(const Network& network, const Layer& layer, const Piece& piece, std::vector<uint8_t>& constants) {
+int64_t piece_bytes(const isa::Profile& profile, const Layer& layer, const Piece& piece) {
+  const int64_t steps = piece.taps_y.size() * piece.taps_x.size() * piece.chunks.size();
+  int64_t groups = 0;
+  for (int64_t index = piece.blocks.begin; index < piece.blocks.end; ++index) {
+    groups += groups_of(profile, layer.mapping.blocks[index]);
+  }
+  return groups * profile.outputs * (steps * profile.inputs + (piece.hold ? 0 : isa::kChannelParameterBytes));
+}
+
+void pack_piece(const Network& network, const Layer& layer, const Piece& piece, uint8_t* to) {
   const isa::Profile& profile = *network.profile;
   const int64_t tile_bytes = int64_t{profile.inputs} * profile.outputs;
   const int64_t steps = piece.taps_y.size() * piece.taps_x.size() * piece.chunks.size();
   for (int64_t index = piece.blocks.begin; index < piece.blocks.end; ++index) {
     const Block& block = layer.mapping.blocks[index];
     const int64_t groups = groups_of(profile, block);
-    const int64_t start = std::ssize(constants);
-    constants.resize(start + steps * groups * tile_bytes);
     for (int64_t lane = 0; lane < block.channels.size(); ++lane) {
-      uint8_t* first = &constants[start + lane / profile.outputs * tile_bytes + lane % profile.outputs];
+      uint8_t* first = to + lane / profile.outputs * tile_bytes + lane % profile.outputs;
       scatter_weights(network, layer, piece, block, block.channels.begin + lane, groups * tile_bytes, first);
     }
+    to += steps * groups * tile_bytes;
     if (piece.hold) continue;
-    // Each group's parameters follow its tile of the last step.
+    // Each group's parameters follow its tile of the last step, so a second group's tile moves up.
+    const int64_t parameter_bytes = int64_t{profile.outputs} * isa::kChannelParameterBytes;
+    if (groups == 2) std::copy_backward(to - tile_bytes, to, to + parameter_bytes);
     for (int64_t group = 0; group < groups; ++group) {
       const Interval channels{block.channels.begin + group * profile.outputs, block.channels.end};
-      const std::vector<uint8_t> parameters = pack_channels(layer, channels, profile.outputs);
-      constants.insert(constants.end() - (groups - 1 - group) * tile_bytes, parameters.begin(), parameters.end());
+      std::ranges::copy(pack_channels(layer, channels, profile.outputs), to - (groups - 1 - group) * tile_bytes);
+      to += parameter_bytes;
     }
   }
 }
 
-void pack_depthwise(const Network& network, const Layer& layer, std::vector<uint8_t>& constants) {
+void pack_depthwise(const Network& network, const Layer& layer, uint8_t* to) {
   const int64_t lanes = network.profile->vector_lanes;
   const int64_t outputs = network.planes[layer.result].channels;
   const int64_t folded = layer.mapping.fold * outputs;
   const auto weights = layer.weights.elements<int8_t>();
   for (int64_t first = 0; first < folded; first += layer.mapping.lanes) {
-    const std::vector<uint8_t> parameters = pack_channels(layer, {first, folded}, lanes);
-    constants.insert(constants.end(), parameters.begin(), parameters.end());
+    to = std::ranges::copy(pack_channels(layer, {first, folded}, lanes), to).out;
     for (int64_t tap = 0; tap < layer.taps(); ++tap) {
       for (int64_t lane = 0; lane < lanes; ++lane) {
-        constants.push_back(static_cast<uint8_t>(weights[(first + lane) % outputs * layer.taps() + tap]));
+        *to++ = static_cast<uint8_t>(weights[(first + lane) % outputs * layer.taps() + tap]);
       }
     }
   }

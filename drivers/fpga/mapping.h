@@ -31,9 +31,11 @@ inline int64_t usual_piece_bytes(const isa::Profile& profile) { return profile.w
 // Pieces small enough that the next ones load while one is in use. `fine` ones let the vector engine follow closely.
 std::vector<Piece> cut_into_pieces(const isa::Profile& profile, const Layer& layer, bool fine);
 
-// Both append to `constants`, in the engine's layout.
-void pack_piece(const Network& network, const Layer& layer, const Piece& piece, std::vector<uint8_t>& constants);
-void pack_depthwise(const Network& network, const Layer& layer, std::vector<uint8_t>& constants);
+int64_t piece_bytes(const isa::Profile& profile, const Layer& layer, const Piece& piece);
+
+// Both write the engine's layout over zeros.
+void pack_piece(const Network& network, const Layer& layer, const Piece& piece, uint8_t* to);
+void pack_depthwise(const Network& network, const Layer& layer, uint8_t* to);
 
 int64_t depthwise_block_bytes(const isa::Profile& profile, const Layer& layer);
 

@@ -103,10 +103,12 @@ struct Axis : WindowAxis {
   }
 
   // The first input that outputs from `i` on read, and the end of those that outputs before `i` read.
-  int64_t first_read(int64_t i) const { return i / output * input + std::clamp<int64_t>(start(i), 0, input); }
-  int64_t end_of_reads(int64_t i) const {
-    if (i == 0) return 0;
-    return (i - 1) / output * input + std::clamp<int64_t>(start(i - 1) + (kernel - 1) * dilation + 1, 0, input);
+  int64_t first_read(int64_t i) const { return read_at(i, 0); }
+  int64_t end_of_reads(int64_t i) const { return i == 0 ? 0 : read_at(i - 1, (kernel - 1) * dilation + 1); }
+  int64_t read_at(int64_t i, int64_t offset) const {
+    // The planner asks this millions of times, so the usual case goes without a division.
+    if (i < output && repeat == 1 && !sampling) return std::clamp<int64_t>(position(i, 0) + offset, 0, input);
+    return i / output * input + std::clamp<int64_t>(start(i) + offset, 0, input);
   }
   Interval reads(Interval outputs) const { return {first_read(outputs.begin), end_of_reads(outputs.end)}; }
 };

@@ -19,12 +19,13 @@ constexpr int64_t kMaxTurns = 4096;
 constexpr int kStripChoices = 3;
 constexpr size_t kBeamWidth = 4;
 constexpr size_t kMaxKeepChoices = 3;  // results of a stage whose keeping is tried in every combination
+constexpr double kLeastGain = 0.002;   // of a stage's cycles, below which a better plan is not laid out
 
 // The costs.
 constexpr double kMemoryEfficiency = 0.95;  // of the profile's rate
-constexpr double kStageCycles = 100;
+constexpr double kStageCycles = 500;
 constexpr double kExposedTransfer = 0.85;  // of a stage's first load and last store, what its neighbours do not hide
-constexpr double kHiddenTraffic = 0.03;    // even hidden traffic delays the transfers that are not
+constexpr double kHiddenTraffic = 0.1;     // even hidden traffic delays the transfers that are not
 constexpr double kPrefetchShare = 0.75;    // of the weight ring, what the next stage can fill ahead of time
 
 // A plane that lies whole on chip between two stages.
@@ -51,6 +52,14 @@ struct Traffic {
   double vector_reads = 0;
 };
 
+// A plane that passes through a ring in the stage that is being tried, unless it is on chip already or `kept` there.
+struct Move {
+  Slot slot;
+  double cycles = 0;       // of the memory, to load or store it
+  double edge_cycles = 0;  // of those, the ones before or after the stage's work
+  bool kept = false;
+};
+
 // A beam search over the points between layers. Plans that leave different planes on chip compete only when the beam
 // is full, and the one that leaves nothing always stays, since any layer can follow it.
 class Planner {
@@ -73,7 +82,7 @@ class Planner {
   Plan run() {
     beams_[0].push_back(std::make_shared<Prefix>());
     for (size_t first = 0; first < network_.layers.size(); ++first) {
-      prune(beams_[first]);
+      std::ranges::stable_sort(beams_[first], {}, &Prefix::cycles);
       if (network_.layers[first].streamed) {
         add_streamed(first);
       } else {
@@ -92,30 +101,28 @@ class Planner {
  private:
   using Beam = std::vector<std::shared_ptr<Prefix>>;
 
-  static void prune(Beam& beam) {
-    std::ranges::stable_sort(beam, {}, [](const auto& plan) { return plan->residents.empty() ? 0 : plan->cycles; });
-    if (beam.size() > kBeamWidth) beam.resize(kBeamWidth);
-  }
-
-  // The best plan so far that ends at the same layer with the same planes on chip, or null.
-  Prefix* rival_of(const Prefix& plan) {
-    for (const auto& rival : beams_[plan.stage.end_layer]) {
-      if (std::ranges::equal(rival->residents, plan.residents, {}, &Resident::plane, &Resident::plane)) {
-        return rival.get();
-      }
+  // The plan that a new one must beat to enter the beam, or null if there is room: the one with the same planes on
+  // chip, or else the slowest that leaves any.
+  std::shared_ptr<Prefix>* rival_of(size_t end, std::span<const Resident> residents) {
+    std::shared_ptr<Prefix>* slowest = nullptr;
+    size_t count = 0;
+    for (std::shared_ptr<Prefix>& rival : beams_[end]) {
+      if (std::ranges::equal(rival->residents, residents, {}, &Resident::plane, &Resident::plane)) return &rival;
+      if (rival->residents.empty()) continue;
+      ++count;
+      if (slowest == nullptr || rival->cycles > (*slowest)->cycles) slowest = &rival;
     }
-    return nullptr;
+    return residents.empty() || count + 1 < kBeamWidth ? nullptr : slowest;
   }
 
-  bool can_leave_nothing_at(size_t end) { return rival_of({.stage = {.end_layer = end}}) != nullptr; }
+  bool can_leave_nothing_at(size_t end) { return rival_of(end, {}) != nullptr; }
 
-  void admit(Prefix plan) {
-    Prefix* rival = rival_of(plan);
+  void admit(const Prefix& plan) {
+    std::shared_ptr<Prefix>* rival = rival_of(plan.stage.end_layer, plan.residents);
     if (rival == nullptr) {
-      Beam& beam = beams_[plan.stage.end_layer];
-      beam.push_back(std::make_shared<Prefix>(std::move(plan)));
-    } else if (plan.cycles < rival->cycles) {
-      *rival = std::move(plan);
+      beams_[plan.stage.end_layer].push_back(std::make_shared<Prefix>(plan));
+    } else if (plan.cycles < (*rival)->cycles) {
+      **rival = plan;
     }
   }
 
@@ -170,26 +177,27 @@ class Planner {
     for (size_t index = 0; index < tiling.schedule.size(); ++index) {
       if (usages[index].read_later && plane_of(usages[index]).bytes() < capacity_) choices.push_back(index);
     }
+    find_moves(tiling);
     bool fits = false;
     for (size_t combination = size_t{1} << std::min(choices.size(), kMaxKeepChoices); combination-- > 0;) {
-      std::vector<bool> keep(usages.size());
       for (size_t i = 0; i < choices.size(); ++i) {
-        keep[choices[i]] = ((combination >> std::min(i, kMaxKeepChoices - 1)) & 1) != 0;
+        moves_[choices[i]].kept = ((combination >> std::min(i, kMaxKeepChoices - 1)) & 1) != 0;
       }
-      for (const auto& before : beams_[tiling.schedule.first_layer()]) fits = extend(before, tiling, keep) || fits;
+      for (const auto& before : beams_[tiling.schedule.first_layer()]) fits = extend(before, tiling) || fits;
     }
     return fits;
   }
 
-  // Adds the stage to a plan, with the results in `keep` left on chip. False if it is known not to fit.
-  bool extend(const std::shared_ptr<Prefix>& before, const Tiling& tiling, const std::vector<bool>& keep) {
-    Prefix plan = append(*before, tiling, keep);
-    const Prefix* rival = rival_of(plan);
+  // Adds the stage to a plan. False if it is known not to fit.
+  bool extend(const std::shared_ptr<Prefix>& before, const Tiling& tiling) {
+    if (!append(*before, tiling, draft_)) return false;
+    const std::shared_ptr<Prefix>* rival = rival_of(draft_.stage.end_layer, draft_.residents);
     // Placing the buffers is the slow part, and can only add cycles.
-    if (rival != nullptr && rival->cycles <= plan.cycles) return true;
-    if (!lay_out(*before, tiling, plan)) return false;
-    plan.previous = before;
-    admit(std::move(plan));
+    if (rival != nullptr && (*rival)->cycles <= draft_.cycles * (1 + kLeastGain) - before->cycles * kLeastGain)
+      return true;
+    if (!lay_out(*before, tiling, draft_)) return false;
+    draft_.previous = before;
+    admit(draft_);
     return true;
   }
 
@@ -208,36 +216,62 @@ class Planner {
     return transfer_cycles(slot, std::max<int64_t>(schedule.rows_read(0, schedule.usages()[index]).size(), 0));
   }
 
-  // The longer plan, without addresses for its last stage. That stage takes as long as its engines or its memory.
-  Prefix append(const Prefix& before, const Tiling& tiling, const std::vector<bool>& keep) const {
+  void find_moves(const Tiling& tiling) {
+    const Schedule& schedule = tiling.schedule;
+    moves_.clear();
+    for (size_t index = 0; index < schedule.usages().size(); ++index) {
+      const Usage& usage = schedule.usages()[index];
+      const Slot slot{.plane = usage.plane,
+                      .rows = usage.rows,
+                      .width = tiling.widths[index],
+                      .loaded = usage.producer == kNone,
+                      .stored = usage.leaves};
+      const bool moves = slot.loaded || slot.stored;
+      moves_.push_back({slot, moves ? transfer_cycles(slot, plane_of(slot).rows) * tiling.strips : 0,
+                        edge_cycles(schedule, index, slot)});
+    }
+  }
+
+  // Makes `plan` the longer one, without addresses for its last stage. That stage takes as long as its engines or its
+  // memory. False if it cannot fit.
+  bool append(const Prefix& before, const Tiling& tiling, Prefix& plan) const {
     const Schedule& schedule = tiling.schedule;
     const size_t end = schedule.first_layer() + schedule.size();
-    Prefix plan{.stage = {schedule.first_layer(), end, schedule.band_rows(), tiling.strips}};
-    std::ranges::copy_if(before.residents, std::back_inserter(plan.residents),
-                         [&](const Resident& resident) { return plane_of(resident).last_reader >= end; });
+    plan.stage.first_layer = schedule.first_layer();
+    plan.stage.end_layer = end;
+    plan.stage.band = schedule.band_rows();
+    plan.stage.strips = tiling.strips;
+    plan.stage.slots.clear();
+    plan.residents.clear();
+    int64_t bytes = 0;
+    for (const Resident& resident : before.residents) {
+      bytes += resident.bytes.size();
+      if (plane_of(resident).last_reader >= end) plan.residents.push_back(resident);
+    }
     double memory = tiling.constant_bytes / memory_rate_;
     double compute =
         tiling.compute_cycles + std::max(tiling.first_weight_bytes / memory_rate_ - before.prefetched, 0.0);
-    plan.stage.slots.reserve(schedule.usages().size());
-    for (size_t index = 0; index < schedule.usages().size(); ++index) {
-      const Usage& usage = schedule.usages()[index];
-      const Plane& plane = plane_of(usage);
-      const bool whole = keep[index] || before.holds(usage.plane);
-      const Slot slot{.plane = usage.plane,
-                      .rows = whole ? plane.rows : usage.rows,
-                      .width = whole ? plane.width : tiling.widths[index],
-                      .loaded = !whole && usage.producer == kNone,
-                      .stored = usage.leaves && (!whole || plane.must_store)};
-      plan.stage.slots.push_back(slot);
-      if (keep[index]) plan.residents.push_back({usage.plane});
-      if (slot.loaded || slot.stored) memory += transfer_cycles(slot, plane.rows) * (whole ? 1 : tiling.strips);
-      compute += edge_cycles(schedule, index, slot) * kExposedTransfer;
+    for (size_t index = 0; index < moves_.size(); ++index) {
+      const Move& move = moves_[index];
+      const Plane& plane = plane_of(move.slot);
+      const bool held = move.slot.loaded && before.holds(move.slot.plane);
+      const bool whole = held || move.kept;
+      const Slot& slot = plan.stage.slots.emplace_back(whole ? Slot{.plane = move.slot.plane,
+                                                                    .rows = plane.rows,
+                                                                    .width = plane.width,
+                                                                    .stored = move.slot.stored && plane.must_store}
+                                                             : move.slot);
+      if (move.kept) plan.residents.push_back({slot.plane});
+      if (!held && schedule.usages()[index].replaces.empty()) bytes += slot.rows * slot.width * plane.channels;
+      if (!slot.loaded && !slot.stored) continue;
+      memory += move.cycles;
+      compute += move.edge_cycles * kExposedTransfer;
     }
     const double cycles = std::max(compute, memory - before.prefetched) + kStageCycles;
     plan.cycles = before.cycles + cycles + memory * kHiddenTraffic;
     plan.prefetched =
         std::min(before.prefetched + cycles - memory, profile_.weight_bytes * kPrefetchShare / memory_rate_);
-    return plan;
+    return bytes <= capacity_;
   }
 
   // For each usage, the one whose buffer it lies in: itself, unless it is computed in place. Such a slot becomes whole.
@@ -300,6 +334,8 @@ class Planner {
     if (!lost) return false;
 
     plan.cycles += *lost;
+    plan.busy.clear();
+    plan.stage.buffers.clear();
     for (size_t index = 0; index < slots.size(); ++index) {
       plan.busy.push_back(allocations[owners[index]].bytes);
       slots[index].address = plan.busy.back().begin;
@@ -316,7 +352,9 @@ class Planner {
 
   void add_streamed(size_t index) {
     const Layer& layer = network_.layers[index];
-    const Source& source = layer.sources[0];
+    const Plane& result = network_.planes[layer.result];
+    const double cycles = std::max<double>(layer_cycles(network_, layer, result.rows, result.width),
+                                           plane_of(layer.sources[0]).bytes() / memory_rate_);
     for (const auto& before : beams_[index]) {
       if (std::ranges::any_of(layer.sources, [&](const Source& read) { return before->holds(read.plane); })) continue;
       std::vector<Allocation> allocations{{.bytes = {0, layer.mapping.buffer_bytes}}};
@@ -324,7 +362,7 @@ class Planner {
         allocations.push_back({.bytes = resident.bytes, .placed = true});
       }
       if (!allocate(profile_, allocations, {}, 1)) continue;
-      admit({.cycles = before->cycles + static_cast<double>(plane_of(source).bytes()) / memory_rate_,
+      admit({.cycles = before->cycles + cycles,
              .residents = before->residents,
              .stage = {.first_layer = index, .end_layer = index + 1, .buffers = {allocations[0].bytes.begin}},
              .previous = before});
@@ -337,6 +375,10 @@ class Planner {
   double memory_rate_;
   std::vector<Traffic> traffic_;
   std::vector<Beam> beams_;  // for each number of layers
+
+  // Millions of plans are tried, so these keep their memory.
+  std::vector<Move> moves_;  // for each usage
+  Prefix draft_;
 };
 
 }  // namespace

@@ -155,10 +155,7 @@ class ProductWriter {
   Interval zero_row() const { return shares(2 * kSharesOfA + 2, 1); }
 
   Interval append(const std::vector<uint8_t>& bytes) {
-    std::vector<uint8_t>& constants = assembler_.constants();
-    constants.resize(round_up<size_t>(constants.size(), isa::kBurstBytes));
-    constants.insert(constants.end(), bytes.begin(), bytes.end());
-    return {std::ssize(constants) - std::ssize(bytes), std::ssize(constants)};
+    return assembler_.add_constants(std::ssize(bytes), [bytes](uint8_t* to) { std::ranges::copy(bytes, to); });
   }
 
   void write_tile(int64_t matrix, Interval rows, bool is_last) {

@@ -12,12 +12,16 @@ struct Step {
   Interval writes;
 };
 
+// A program that is only to be timed needs no image, and so no weights packed.
+enum class Image : uint8_t { kPacked, kOmitted };
+
 // All that a run needs but its buffers.
 struct Program {
   std::vector<Step> steps;
   std::vector<uint8_t> image;    // the program region: instructions, then constants
   std::vector<Interval> inputs;  // each port's bytes in its region
   std::vector<Interval> outputs;
+  int64_t image_bytes = 0;
   int64_t scratch_bytes = 0;
 
   int64_t input_bytes() const { return inputs.empty() ? 0 : inputs.back().end; }

@@ -36,6 +36,7 @@ size_t Schedule::usage_of(size_t plane) const {
 }
 
 void Schedule::find_usages() {
+  usages_.reserve(2 * size_ + 1);
   for (size_t index = 0; index < size_; ++index) usages_.push_back({.plane = layer(index).result, .producer = index});
   for (size_t index = 0; index < size_; ++index) {
     for (const Source& source : layer(index).sources) {
@@ -54,6 +55,8 @@ void Schedule::find_usages() {
 // Works back from the end, so that every row is computed as late as it can be and rings stay small.
 void Schedule::find_bands() {
   std::vector<int64_t> bands;
+  bands.reserve(size_);
+  done_.reserve((lowest_ / band_ + size_ + 2) * size_);
   for (size_t index = 0; index < size_; ++index) {
     const int64_t rows = network_->planes[layer(index).result].rows;
     done_.push_back(rows);
@@ -73,6 +76,7 @@ void Schedule::find_bands() {
       started = started || done_.back() > 0;
     }
   }
+  turns_ = std::ssize(done_) / static_cast<int64_t>(size_) - 1;
   for (int64_t turn = 0; turn < turns() - turn; ++turn) {
     std::swap_ranges(&done_[turn * size_], &done_[turn * size_] + size_, &done_[(turns() - turn) * size_]);
   }

@@ -42,7 +42,7 @@ class Schedule {
   const std::vector<Usage>& usages() const { return usages_; }
   size_t usage_of(size_t plane) const;
 
-  int64_t turns() const { return std::ssize(done_) / static_cast<int64_t>(size_) - 1; }
+  int64_t turns() const { return turns_; }
   Interval band(int64_t turn, size_t layer) const { return {done(turn, layer), done(turn + 1, layer)}; }
 
   // From the first row that this or a later turn reads, to the last that this or an earlier one does.
@@ -76,6 +76,7 @@ class Schedule {
   size_t size_;
   int64_t band_;
   int64_t lowest_;
+  int64_t turns_ = 0;
   std::vector<Usage> usages_;  // those of the layers' results first, in their order
   std::vector<int64_t> done_;  // [turn, layer]: the rows finished before the turn
 };

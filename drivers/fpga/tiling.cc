@@ -1,6 +1,7 @@
 #include "drivers/fpga/tiling.h"
 
 #include <bit>
+#include <utility>
 
 #include "drivers/fpga/mapping.h"
 #include "drivers/fpga/timing.h"
@@ -13,29 +14,41 @@ int64_t strip_cycles(const Network& network, const Tiling& tiling) {
   const Schedule& schedule = tiling.schedule;
   int64_t matrix_free = 0;
   int64_t vector_free = 0;
-  std::vector<int64_t> ready(schedule.size());     // when each layer's rows of earlier turns can be read
-  std::vector<int64_t> finished(schedule.size());  // the same, with this turn's
+  // A table can be loaded once the last but one is no longer in use.
+  const bool swaps = swaps_tables(schedule);
+  std::array<int64_t, isa::kTablesPerEngine> table_loaded{};
+  struct Progress {
+    int64_t ready = 0;     // when the layer's rows of earlier turns can be read
+    int64_t finished = 0;  // the same, with this turn's
+    int64_t rows = 0;      // of its last band, which most bands equal
+    int64_t cycles = 0;
+  };
+  std::vector<Progress> layers(schedule.size());
   for (int64_t turn = 0; turn < schedule.turns(); ++turn) {
     for (size_t index = 0; index < schedule.size(); ++index) {
       const int64_t rows = schedule.band(turn, index).size();
       if (rows == 0) continue;
       const Layer& layer = schedule.layer(index);
-      const int64_t cycles = layer_cycles(network, layer, rows, tiling.widths[index]);
+      Progress& own = layers[index];
+      if (std::exchange(own.rows, rows) != rows) own.cycles = layer_cycles(network, layer, rows, tiling.widths[index]);
       // The vector engine follows a whole plane slice by slice, so only its last slice has to wait.
       const bool follows = schedule.is_whole() && !layer.on_matrix() && layer.mapping.fold == 1;
-      const int64_t slices = follows ? ceil_div(network.planes[layer.result].channels, layer.mapping.lanes) : 1;
+      const int64_t last_slice =
+          follows ? own.cycles / ceil_div(network.planes[layer.result].channels, layer.mapping.lanes) : own.cycles;
+      const bool loads_table = swaps && layer.on_matrix() && !layer.table.empty();
       int64_t& free = layer.on_matrix() ? matrix_free : vector_free;
-      free += cycles;
+      free = std::max(free, loads_table ? table_loaded[0] : 0) + own.cycles;
       for (const Source& source : layer.sources) {
         const size_t producer = network.planes[source.plane].producer - schedule.first_layer();
-        if (producer < schedule.size()) free = std::max(free, ready[producer] + cycles / slices);
+        if (producer < schedule.size()) free = std::max(free, layers[producer].ready + last_slice);
       }
-      finished[index] =
+      own.finished =
           free + (layer.on_matrix() ? timing::matrix_latency(2, isa::kMaxTilePixels) : timing::kVectorLatency);
+      if (loads_table) table_loaded = {table_loaded[1], own.finished + timing::kTableLoad + timing::kTransferLatency};
     }
-    ready = finished;
+    for (Progress& layer : layers) layer.ready = layer.finished;
   }
-  return std::ranges::max(finished);
+  return std::ranges::max(layers, {}, &Progress::finished).finished;
 }
 
 // How often a layer's weights are loaded if they do not stay: for each band, or each tile if one block overflows.
@@ -78,6 +91,14 @@ bool weights_stay(const Network& network, const Schedule& schedule) {
   return bytes <= network.profile->weight_bytes;
 }
 
+bool swaps_tables(const Schedule& schedule) {
+  int tables = 0;
+  for (size_t index = 0; index < schedule.size(); ++index) {
+    tables += schedule.layer(index).on_matrix() && !schedule.layer(index).table.empty() ? 1 : 0;
+  }
+  return tables > isa::kTablesPerEngine;
+}
+
 int64_t least_bytes(const Network& network, const Tiling& tiling) {
   const Schedule& schedule = tiling.schedule;
   int64_t bytes = 0;
@@ -98,7 +119,8 @@ void estimate(const Network& network, Tiling& tiling) {
   for (size_t index = 0; index < schedule.size(); ++index) {
     const Mapping& mapping = schedule.layer(index).mapping;
     tiling.constant_bytes +=
-        mapping.buffer_bytes + mapping.weight_bytes * (stay ? 1 : weight_loads(network, tiling, index));
+        mapping.buffer_bytes +
+        mapping.weight_bytes * (stay || mapping.weight_bytes == 0 ? 1 : weight_loads(network, tiling, index));
     if (tiling.first_weight_bytes == 0) {
       tiling.first_weight_bytes = std::min(mapping.weight_bytes, usual_piece_bytes(*network.profile));
     }

@@ -25,6 +25,9 @@ std::vector<int64_t> band_choices(int64_t rows, int64_t most_turns);
 // All the stage's weights fit their ring at once, so they are loaded once.
 bool weights_stay(const Network& network, const Schedule& schedule);
 
+// The matrix engine needs more tables than it holds, so each is loaded again in every turn.
+bool swaps_tables(const Schedule& schedule);
+
 // The activation memory that the stage takes if no plane stays on chip and all that can be are computed in place.
 int64_t least_bytes(const Network& network, const Tiling& tiling);
 

@@ -267,7 +267,8 @@ def test_check_and_bench_report_on_every_layer(avocet, classifier, photos):
     report = avocet.json("check", *classifier, photos / "0.jpg", "--calibrate", photos, "--device", "cpu")
     assert report["passed"]
     assert any(layer["exact"] and layer["primitive"] == "Conv" for layer in report["layers"])
-    timing = avocet.json("bench", *classifier, "--runs", 7, "--threads", 1, "--profile", "--device", "cpu")
+    trace = ["--trace", avocet.scratch / "trace.json"]
+    timing = avocet.json("bench", *classifier, "--runs", 7, "--threads", 1, "--profile", *trace, "--device", "cpu")
     assert (timing["runs"], timing["fpga_cycles"]) == (7, 0)
     latency = timing["latency_ms"]
     assert 0 < latency["min"] <= latency["median"] <= latency["p99"]

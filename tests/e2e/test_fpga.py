@@ -1,6 +1,7 @@
 """Real models through XRT on the simulated RTL."""
 
 import itertools
+import json
 
 import numpy as np
 import onnx
@@ -93,3 +94,55 @@ def test_a_cpu_only_layer_in_the_middle_runs_between_two_fpga_segments(avocet, t
     assert np.array_equal(on_fpga, avocet.tensors(model, inputs, "--device", "cpu")["y"])
     assert np.ptp(on_fpga) > 0
     assert avocet.json("check", model, "--device", DEVICE)["passed"]
+
+
+@pytest.fixture(scope="module")
+def small_models(avocet):
+    """Two that differ in their input."""
+    paths = []
+    for shape in ([1, 3, 20, 24], [1, 6, 32, 16]):
+        random, folder = np.random.default_rng(1), avocet.scratch / f"small_{shape[1]}"
+        folder.mkdir()
+        np.savez(folder / "sample.npz", x=random.normal(size=shape).astype(np.float32))
+        weights = numpy_helper.from_array(random.normal(0, 0.2, (24, shape[1], 5, 5)).astype(np.float32), "w")
+        graph = helper.make_graph(
+            [helper.make_node("Conv", ["x", "w"], ["y"], name="only")],
+            "small",
+            [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+            [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+            [weights],
+        )
+        paths.append(folder.with_suffix(".avm"))
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), folder.with_suffix(".onnx"))
+        avocet("convert", folder.with_suffix(".onnx"), "-o", paths[-1], "--calibrate", folder)
+    return paths
+
+
+def test_models_share_the_fpga_and_requests_wait_in_its_queue(avocet, small_models):
+    ours, other = small_models
+    alone = avocet.json("bench", ours, "--device", DEVICE, "--runs", 3)
+    assert (alone["fpga_queue"]["runs"], alone["fpga_queue"]["waiting_runs"]) == (3, 0)
+    shared = avocet.json("bench", ours, "--device", DEVICE, "--runs", 12, "--in-flight", 3, "--beside", other)
+    assert shared["runs"] == 12 and shared["fpga_cycles"] == alone["fpga_cycles"]
+    assert shared["fpga_queue"]["runs"] > 12 and shared["fpga_queue"]["waiting_runs"] >= 6
+
+
+def test_a_profile_writes_a_trace_whose_slices_nest(avocet, small_models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    report = avocet.json("bench", small_models[0], "--device", DEVICE, "--runs", 4, "--in-flight", 2, "--profile")
+    assert report["trace"] == "small_3.trace.json"
+    events = json.loads((tmp_path / report["trace"]).read_text())["traceEvents"]
+    names = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    tracks = {name: [e for e in events if e["ph"] == "X" and e["tid"] == tid] for tid, name in names.items()}
+    assert {event["name"] for event in tracks["fpga matrix (modelled)"]} == {"only"}
+    assert sum(event["name"] == "run" for event in events) == 4
+    for slices in tracks.values():
+        for a, b in itertools.combinations(sorted(slices, key=lambda event: (event["ts"], -event["dur"])), 2):
+            assert a["ts"] + a["dur"] <= b["ts"] or a["ts"] + a["dur"] >= b["ts"] + b["dur"]
+
+
+def test_inspect_bounds_each_layer_and_no_model_beats_its_bound(avocet, model):
+    plan = avocet.json("inspect", model, "--board", "fz5")
+    assert sum(layer["cycles"] for layer in plan["layers"]) == plan["fpga_cycles"]
+    assert all(max(layer["bound"].values()) > 0 for layer in plan["layers"] if is_convolution(layer))
+    assert plan["fpga_cycles"] / 3 < max(plan["fpga_bound"].values()) < plan["fpga_cycles"]

@@ -1,1 +1,1 @@
-avocet_test(runtime SOURCES runtime_test.cc LIBRARIES avocet_runtime)
+avocet_test(runtime SOURCES placement_test.cc runtime_test.cc LIBRARIES avocet_runtime)

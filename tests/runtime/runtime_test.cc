@@ -81,8 +81,9 @@ TEST_F(Runtime, PlacesInAsFewSegmentsAsTheGraphAllowsAndSaysWhy) {
   EXPECT_EQ(plan.fpga_segments, 2);
   EXPECT_EQ(plan.fpga_mac_share, 1);
   EXPECT_EQ(plan.layers[3].reason, "no softmax");
-  EXPECT_THAT(plan.layers.back().reason, HasSubstr("no convolution"));
+  EXPECT_THAT(plan.layers.back().reason, HasSubstr("gain less"));
   EXPECT_TRUE(identical(session.run(image(6)).outputs[0], expected(session.graph(), image(6))));
+  EXPECT_EQ(fake_->compiled, 2) << "the run must use the summary's plan";
 }
 
 TEST_F(Runtime, KeepsOnlyTheMostRecentPlans) {

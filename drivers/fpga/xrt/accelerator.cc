@@ -86,9 +86,9 @@ registers::Extent extent_of(const std::shared_ptr<Buffer>& buffer) {
 }  // namespace
 
 uint64_t PendingRun::wait() {
-  const uint64_t cycles = cycles_.get();
+  time_ = future_.get();
   if (outputs_) on_device([this] { outputs_->sync_from_device(); });
-  return cycles;
+  return time_.cycles;
 }
 
 std::filesystem::path Accelerator::xclbin_path() {
@@ -146,7 +146,7 @@ std::shared_ptr<Buffer> Accelerator::upload(std::span<const std::byte> program) 
 PendingRun Accelerator::submit(Run run) {
   if (run.inputs) on_device([&] { run.inputs->sync_to_device(); });
   Job job{std::move(run), {}};
-  PendingRun pending(job.cycles.get_future(), job.run.outputs);
+  PendingRun pending(job.time.get_future(), job.run.outputs);
   {
     const std::lock_guard lock(mutex_);
     queue_.push_back(std::move(job));
@@ -170,13 +170,13 @@ void Accelerator::serve() {
 // The buffers are let go before the caller hears the result, so that its own release gives the memory back at once.
 void Accelerator::execute(Job job) {
   try {
-    job.cycles.set_value(on_device([&] {
+    job.time.set_value(on_device([&] {
       const Run run = std::move(job.run);
       review_queue();
       check_deadline(run.deadline);
       if (unsettled_) reset();
       try {
-        return run_to_end(run);
+        return counted(run_to_end(run), job.submitted);
       } catch (const std::exception&) {
         unsettled_ = std::make_unique<Run>(run);
         reset();
@@ -184,12 +184,12 @@ void Accelerator::execute(Job job) {
       }
     }));
   } catch (const std::exception&) {
-    job.cycles.set_exception(std::current_exception());
+    job.time.set_exception(std::current_exception());
   }
 }
 
 // The interrupt only cuts a sleep short. XRT cannot wait for one with a time limit, and it may not be connected.
-uint64_t Accelerator::run_to_end(const Run& run) {
+RunTime Accelerator::run_to_end(const Run& run) {
   hardware_->start({extent_of(run.program), extent_of(run.inputs), extent_of(run.outputs), extent_of(run.scratch)});
   const Clock::time_point started = Clock::now();
   const uint64_t limit = (run.expected_cycles * kHangFactor) + kHangAllowance;
@@ -209,7 +209,24 @@ uint64_t Accelerator::run_to_end(const Run& run) {
     fail("the accelerator stopped at instruction {} with status {}: {}",
          hardware_->read(registers::kFaultingInstruction), status, isa::status_text(status));
   }
-  return hardware_->cycles();
+  return {hardware_->cycles(), started, Clock::now()};
+}
+
+RunTime Accelerator::counted(const RunTime& time, Clock::time_point submitted) {
+  const std::lock_guard lock(mutex_);
+  ++usage_.runs;
+  usage_.busy += time.ended - time.started;
+  if (submitted < last_end_) {
+    ++usage_.waiting_runs;
+    usage_.hand_overs += time.started - last_end_;
+  }
+  last_end_ = time.ended;
+  return time;
+}
+
+QueueUsage Accelerator::usage() const {
+  const std::lock_guard lock(mutex_);
+  return usage_;
 }
 
 // Answers the waiting runs whose deadlines have passed, and throws if the accelerator is closing.
@@ -221,7 +238,7 @@ void Accelerator::review_queue() {
       check_deadline(job->run.deadline);
       ++job;
     } catch (const DeadlineExceeded&) {
-      job->cycles.set_exception(std::current_exception());
+      job->time.set_exception(std::current_exception());
       job = queue_.erase(job);
     }
   }

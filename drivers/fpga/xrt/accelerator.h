@@ -38,18 +38,29 @@ struct Run {
   Deadline deadline = kNoDeadline;
 };
 
+// How long a run had the kernel.
+struct RunTime {
+  uint64_t cycles = 0;  // on the hardware's counter
+  Clock::time_point started;
+  Clock::time_point ended;  // when the host saw it
+};
+
 // A run that has been submitted. It may be destroyed unfinished: the queue holds the buffers for as long as it must.
 class PendingRun {
  public:
-  PendingRun(std::future<uint64_t> cycles, std::shared_ptr<Buffer> outputs)
-      : cycles_(std::move(cycles)), outputs_(std::move(outputs)) {}
+  PendingRun(std::future<RunTime> time, std::shared_ptr<Buffer> outputs)
+      : future_(std::move(time)), outputs_(std::move(outputs)) {}
 
   // Call it once. Returns the cycles on the hardware's counter when the outputs can be read. After DeadlineExceeded
   // the buffers can be used again; after DeviceFault (an error status, a hang) they may only be released.
   uint64_t wait();
 
+  // Valid once wait() has returned.
+  const RunTime& time() const { return time_; }
+
  private:
-  std::future<uint64_t> cycles_;
+  std::future<RunTime> future_;
+  RunTime time_;
   std::shared_ptr<Buffer> outputs_;
 };
 
@@ -81,25 +92,32 @@ class Accelerator {
   // Returns at once. The inputs must be written by now, and left alone until wait() has returned.
   PendingRun submit(Run run);
 
+  // Counts the runs that succeeded.
+  QueueUsage usage() const;
+
  private:
   struct Job {
     Run run;
-    std::promise<uint64_t> cycles;
+    std::promise<RunTime> time;
+    Clock::time_point submitted = Clock::now();
   };
 
   void serve();
   void execute(Job job);
-  uint64_t run_to_end(const Run& run);
+  RunTime run_to_end(const Run& run);
+  RunTime counted(const RunTime& time, Clock::time_point submitted);
   void review_queue();
   void reset();
 
   std::unique_ptr<Hardware> hardware_;
   const isa::Profile& profile_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Job> queue_;
   bool closing_ = false;
+  QueueUsage usage_;
+  Clock::time_point last_end_;
 
   // A run that the kernel may still be writing for, held until a reset succeeds. Only the worker touches it.
   std::unique_ptr<Run> unsettled_;

@@ -108,6 +108,23 @@ TEST(Optimise, TurnsAShuffleWithComputedSizesIntoOneGather) {
   }
 }
 
+// As PyTorch writes them with open axes: each shuffle ends in a size of -1, and the next asks for the channels.
+TEST(Optimise, FindsShufflesWhoseChannelsAreOnlyKnownThroughEarlierOnes) {
+  Network n({2, 6, 4, 3}, {0, 2, 3});
+  ValueId x = n.conv(n.input, 12);
+  for (int i = 0; i < 3; ++i) {
+    const ValueId shape = n.b.add(ShapeOf{}, {x});
+    const auto sizes = [&](ValueId middle) {
+      return n.b.add(Concat{0}, {n.slice(shape, 0, 0, 1), middle, n.slice(shape, 0, 2, 4)});
+    };
+    const ValueId half = n.binary(BinaryKind::kDiv, n.slice(shape, 0, 1, 2), n.b.integers({2}));
+    const ValueId split = n.b.add(Reshape{}, {x, sizes(n.b.add(Concat{0}, {n.b.integers({2}), half}))});
+    x = n.b.add(Reshape{}, {n.b.add(Transpose{{0, 2, 1, 3, 4}}, {split}), sizes(n.b.integers({-1}))});
+    x = n.unary(UnaryKind::kTanh, x);
+  }
+  EXPECT_EQ(std::ranges::count(n.optimised({x}), "Gather"), 3);
+}
+
 TEST(Optimise, LeavesNoTransposeInASqueezeAndExciteBlock) {
   Network n({2, 3, 4, 5}, {0, 2, 3});
   const ValueId x = n.conv(n.input, 8);

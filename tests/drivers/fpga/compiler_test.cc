@@ -21,7 +21,9 @@ std::string refusal_of(const Shape& input, const std::function<ValueId(GraphMake
   return refusal(profile, graph, graph.nodes.back());
 }
 
-int64_t modelled_cycles(const Graph& graph) { return model_cycles(isa::kFz3, compile(isa::kFz3, graph)).cycles; }
+int64_t modelled_cycles(const Graph& graph, const isa::Profile& profile = isa::kFz3) {
+  return model_cycles(profile, compile(profile, graph, Image::kOmitted)).cycles;
+}
 
 int64_t count(const Program& program, isa::Opcode opcode) {
   return std::ranges::count(program.steps, opcode, [](const Step& step) { return step.instruction.header.opcode; });
@@ -143,13 +145,39 @@ TEST(Compiler, SpendsNoInstructionOnATableOrOnChannelsThatAConvolutionPicks) {
   EXPECT_EQ(std::accumulate(program.steps.begin(), program.steps.end(), int64_t{0}, outputs), 8 * 8);
 }
 
-// The figures are the project's goals for fz3. bench/fpga.py counts the same networks' cycles in the RTL.
+// The figures are the project's goals. bench/fpga.py counts the same networks' cycles in the RTL.
 TEST(Compiler, ReachesTheGoalsByTheCycleModel) {
-  EXPECT_LE(modelled_cycles(resnet({2, 2, 2, 2}, false)), 1'930'000);
-  EXPECT_LE(modelled_cycles(resnet({3, 4, 6, 3}, true)), 4'700'000);
-  EXPECT_LE(modelled_cycles(mobilenet_v1()), 780'000);
-  EXPECT_LE(modelled_cycles(mobilenet_v2()), 640'000);
-  EXPECT_LE(modelled_cycles(yolo_v3(416, 416)), 33'500'000);
+  const auto expect_within = [](const Graph& graph, int64_t small_chip, int64_t large_chip) {
+    EXPECT_LE(modelled_cycles(graph), small_chip);
+    EXPECT_LE(modelled_cycles(graph, isa::kFz5), large_chip);
+    EXPECT_LE(modelled_cycles(graph, isa::kFz9), large_chip);
+  };
+  expect_within(resnet({2, 2, 2, 2}, false), 1'930'000, 640'000);
+  expect_within(resnet({3, 4, 6, 3}, true), 4'700'000, 1'450'000);
+  expect_within(mobilenet_v1(), 780'000, 260'000);
+  expect_within(mobilenet_v2(), 640'000, 280'000);
+  expect_within(yolo_v3(416, 416), 33'500'000, 8'700'000);
+}
+
+TEST(Compiler, MovesALayerThatGrowsItsInputToItsReader) {
+  GraphMaker g;
+  const ValueId x = g.input({1, 96, 96, 4});
+  const ValueId wide = g.conv(x, 96);
+  ValueId narrow = x;
+  for (int i = 0; i < 16; ++i) narrow = g.conv(narrow, 4);
+  const Graph graph = g.finish({g.conv(g.add(wide, g.conv(narrow, 96)), 4)});
+  EXPECT_LT(compile(isa::kFz3, graph).scratch_bytes, 96 * 96 * 96);
+  EXPECT_TRUE(test::agrees_with_reference(*make_emulated_driver(isa::kFz3, 1), graph));
+}
+
+TEST(Compiler, DealsOutNeighbouringPhasesOfATransposedConvolutionTogether) {
+  for (const int64_t stride : {2, 3, 4}) {
+    GraphMaker g;
+    const Window window = Window::of({stride, stride}, stride);
+    const Graph graph = g.finish({g.random.conv_transpose(g.builder, g.input({1, 40, 64, 4}), 1, window)});
+    EXPECT_LT(modelled_cycles(graph), 40 * 64 * stride * stride);
+    EXPECT_TRUE(test::agrees_with_reference(*make_emulated_driver(isa::kTiny, 1), graph));
+  }
 }
 
 TEST(Compiler, KeepsTheArrayBusyOnImagesOfTwoMegapixels) {

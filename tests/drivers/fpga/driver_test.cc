@@ -32,6 +32,18 @@ TEST(BoardModel, EstimatesButCannotRun) {
   EXPECT_THAT(test::error_of([] { make_board_model("fz0"); }), HasSubstr("choose one of"));
 }
 
+TEST(BoardModel, BoundsEachLayerByItsEnginesPeakAndByMemory) {
+  GraphMaker g;
+  const Graph graph = g.finish({g.depthwise(g.conv(g.input({1, 16, 16, 64}), 128, 3), 3)});
+  const Estimate estimate = compile_on(*make_board_model("fz3"), graph)->estimate();
+  const std::vector<Bound>& bounds = estimate.node_bounds;
+  EXPECT_EQ(bounds.at(0).matrix, 256 * 128 * 9 * 64 / 1024);
+  EXPECT_EQ(bounds.at(0).memory, (256 * 64 + 128 * 9 * 64 + 128 * 4) / 19);
+  EXPECT_EQ(bounds.at(1).vector, 256 * 128 * 9 / 64);
+  EXPECT_EQ(bounds.at(1).memory, (256 * 128 + 128 * 9 + 128 * 4) / 19);
+  EXPECT_GT(estimate.cycles, bounds[0].matrix);
+}
+
 #ifdef AVOCET_HAS_SIM_TINY
 
 // A request that uses the execution's own buffers, for a graph with one input and one output.
@@ -69,6 +81,36 @@ TEST(FpgaDriver, RunsSeveralRequestsAtOnceInTheirOwnBuffersAgainAndAgain) {
   }
 }
 
+TEST(FpgaDriver, RunsOneModelAfterAnotherFromItsQueueWhileTheirCallerDoesOtherWork) {
+  GraphMaker g;
+  const std::array graphs{inverted_residual(), g.finish({g.conv(g.input({1, 20, 20, 24}), 40, 3)})};
+  const auto driver = make_driver("sim:tiny");
+  const std::array segments{compile_on(*driver, graphs[0]), compile_on(*driver, graphs[1])};
+  std::array requests{Request(*segments[0]), Request(*segments[1]), Request(*segments[0]), Request(*segments[1])};
+  test::Random random(1);
+  std::vector<std::vector<Tensor>> inputs;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Bytes& bytes = inputs.emplace_back(random.inputs(graphs.at(i % 2)))[0].bytes();
+    std::memcpy(requests.at(i).input, bytes.data(), bytes.size());
+  }
+  for (Request& request : requests) request.start();
+  // All four end though only the last is waited for.
+  const uint64_t shared_cycles = requests.back().execution->wait();
+  EXPECT_EQ(driver->usage().runs, 4);
+  EXPECT_GT(driver->usage().waiting_runs, 0);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (i + 1 < requests.size()) requests.at(i).execution->wait();
+    const Tensor expected = test::run_on(*reference::make_driver(), graphs.at(i % 2), inputs[i])[0];
+    EXPECT_TRUE(
+        test::matches({expected.type(), Bytes::borrow(requests.at(i).output, expected.bytes().size())}, expected));
+  }
+
+  const uint64_t waiting = driver->usage().waiting_runs;
+  requests.back().start();
+  EXPECT_EQ(requests.back().execution->wait(), shared_cycles);
+  EXPECT_EQ(driver->usage().waiting_runs, waiting);
+}
+
 TEST(FpgaDriver, ProfilesEachLayer) {
   const auto driver = make_driver("sim:tiny");
   const auto segment = compile_on(*driver, inverted_residual());
@@ -79,6 +121,8 @@ TEST(FpgaDriver, ProfilesEachLayer) {
   ASSERT_EQ(profile.size(), 4);
   EXPECT_EQ(profile[3].primitive, "Binary add");
   EXPECT_EQ(profile[1].start, profile[0].start + profile[0].duration);
+  EXPECT_THAT(profile[1].engines, testing::Contains(testing::Field(&EngineTime::engine, "vector")));
+  EXPECT_THAT(profile[3].engines, testing::Contains(testing::Field(&EngineTime::engine, "store")));
 }
 
 TEST(FpgaDriver, ReportsABusErrorAsADeviceFaultAndRunsTheNextRequest) {
