@@ -24,7 +24,7 @@ class Source(NamedTuple):
     input: str = "image"
     flags: tuple[str, ...] = ()
     calibration: Size | None = None  # if set, one conversion with open sides serves every size
-    photos: bool = False  # it is trained, and collapses in INT8 if it is calibrated on noise
+    photos: bool = False  # it is trained, and collapses in INT8 without a photo and the quantiser's repairs
 
 
 class Case(NamedTuple):
@@ -103,7 +103,7 @@ class Runner:
             samples = shared("images/demo/darknet") if source.photos else samples
             shape = case.shape(("?", "?") if source.calibration else None)
             # Repairs would add layers to the architecture, to no purpose where the weights or the sample are made up.
-            flags = [*shape, *source.flags, "--no-repairs", "--max-samples", "1"]
+            flags = [*shape, *source.flags, "--max-samples", "1", *([] if source.photos else ["--no-repairs"])]
             models.avocet("convert", source.make(), "-o", path, "--calibrate", samples, *flags)
         return path
 

@@ -60,7 +60,14 @@ std::vector<double> rough_node_cycles(const Network& network, size_t nodes) {
       const Plane& plane = network.planes[source.plane];
       if (plane.storage != source.plane) bytes += 2 * plane.bytes();
     }
-    const int64_t work = std::max(layer_cycles(network, layer, result.rows, result.width), bytes / rate);
+    int64_t work = layer_cycles(network, layer, result.rows, result.width);
+    if (layer.kind == Kind::kDepthwise) {
+      Layer moved = layer;
+      moved.kind = Kind::kConvolution;
+      moved.mapping = map_layer(network, moved, true);
+      work = std::min(work, layer_cycles(network, moved, result.rows, result.width));
+    }
+    work = std::max(work, bytes / rate);
     cycles.at(layer.node) += static_cast<double>(work + timing::kVectorLatency);
   }
   return cycles;

@@ -43,7 +43,8 @@ Shape moving_axis(int64_t rank, int64_t from, int64_t to) {
 
 class Lowering {
  public:
-  Lowering(NetworkBuilder& builder, const Graph& graph) : builder_(builder), graph_(graph) {}
+  Lowering(const isa::Profile& profile, NetworkBuilder& builder, const Graph& graph)
+      : builder_(builder), graph_(graph), lanes_(profile.vector_lanes) {}
 
   // `sole_reader` says that nothing else needs the node's first operand.
   void add(const Node& node, bool sole_reader) {
@@ -106,11 +107,43 @@ class Lowering {
     return layer;
   }
 
+  // The view's channels as runs, in the order of their plane.
+  static std::vector<Interval> runs_of(const View& view) {
+    std::vector<Interval> runs;
+    for (const int64_t channel : std::set(view.channels.begin(), view.channels.end())) {
+      if (runs.empty() || runs.back().end != channel) runs.push_back({channel, channel});
+      ++runs.back().end;
+    }
+    return runs;
+  }
+
+  // Makes a depthwise layer over shuffled channels take them as they lie. Returns where each of its results is then.
+  static std::vector<int64_t> follow_shuffle(Layer& layer) {
+    std::vector<int64_t> places = layer.channel_map;
+    for (int64_t& place : places) place -= layer.sources[0].channels.begin;
+    if (std::ranges::is_sorted(places)) return places;
+    const std::vector<isa::Channel> channels = layer.channels;
+    const int64_t taps = layer.taps();
+    std::vector<int8_t> weights(layer.weights.size());
+    for (int64_t channel = 0; channel < layer.groups; ++channel) {
+      std::copy_n(&layer.weights.elements<int8_t>()[channel * taps], taps, &weights[places[channel] * taps]);
+      layer.channels[places[channel]] = channels[channel];
+    }
+    layer.weights = Tensor::of(layer.weights.shape(), weights);
+    std::ranges::sort(layer.channel_map);
+    return places;
+  }
+
+  // For a result whose layer wrote its channels in another order.
+  void bind_places(std::vector<int64_t> places) {
+    builder_.bind(result(), {builder_.view(result()).plane, std::move(places)});
+  }
+
   Layer convolution(const Conv& op) {
     const bool depthwise = op.groups > 1 && op.groups == shape(operand(0)).back() &&
                            op.groups == shape(result()).back() &&
                            element_count(shape(operand(1))) <= op.groups * isa::kMaxDepthwiseTaps;
-    if (depthwise) builder_.run_of(operand(0));
+    if (depthwise && runs_of(input()).size() > 1) builder_.dense(operand(0));
     Layer layer = weighted(*op.requantize, op.groups);
     if (depthwise) layer.kind = Kind::kDepthwise;
     layer.sources[0] = windowed(layer.sources[0], op.window);
@@ -119,7 +152,13 @@ class Lowering {
 
   void lower(const Conv& op) {
     input();
-    add_result([&] { return convolution(op); });
+    std::vector<int64_t> places;
+    add_result([&] {
+      Layer layer = convolution(op);
+      if (layer.kind == Kind::kDepthwise) places = follow_shuffle(layer);
+      return layer;
+    });
+    if (!places.empty()) bind_places(std::move(places));
   }
 
   void lower(const ConvTranspose& op) {
@@ -144,9 +183,27 @@ class Lowering {
     return layer;
   }
 
-  // A large maximum whose windows overlap is quicker along the rows and then down the columns. Returns what is left.
+  // Few channels leave most lanes idle, but not down the columns, where a row is one run of bytes.
+  bool is_quicker_down_first(const Layer& layer) const {
+    const Source& source = layer.sources[0];
+    const int64_t channels = source.channels.size();
+    const int64_t down = ceil_div<int64_t>(source.x.stride * channels * std::max<int64_t>(source.y.kernel, 4), lanes_);
+    return source.x.stride > 1 && source.y.output > 1 && 3 * (down + source.x.kernel) <= 2 * layer.taps() &&
+           channels <= lanes_ / 2;
+  }
+
+  // A maximum over few channels is quicker down the columns and then along the rows, and a large one whose windows
+  // overlap the other way round. Returns what is left.
   Layer separate(Layer layer) {
     const Source source = layer.sources[0];
+    if (layer.kind == Kind::kMax && is_quicker_down_first(layer)) {
+      Plane down = builder_.plane_for(result());
+      down.width = source.x.input;
+      layer.sources[0].x = Axis::identity(down.width);
+      layer.sources[0] = builder_.pointwise(builder_.add_layer(layer, down));
+      layer.sources[0].x = source.x;
+      return layer;
+    }
     const bool pays = source.y.output > 1 && 2 * (source.y.stride * source.x.kernel + source.y.kernel) <= layer.taps();
     if (layer.kind != Kind::kMax || !pays) return layer;
     Plane across = builder_.plane_for(result());
@@ -320,12 +377,31 @@ class Lowering {
       builder_.bind(result(), join_in_memory(op.axis));
       return;
     }
+    // Shuffled channels that lie in a few runs are copied as they lie, which saves putting them in order.
+    constexpr size_t kMostRuns = 4;
+    std::vector<int64_t> places;
     const auto make = [&] {
       Layer layer;
-      for (const ValueId part : node_->inputs) layer.sources.push_back(builder_.run_of(part));
+      places.clear();
+      for (const ValueId part : node_->inputs) {
+        if (runs_of(builder_.view(part)).size() > kMostRuns) builder_.dense(part);
+        const View& view = builder_.view(part);
+        const size_t first = places.size();
+        int64_t place = std::ssize(places);
+        places.resize(first + view.channels.size());
+        for (const Interval run : runs_of(view)) {
+          layer.sources.emplace_back(builder_.pointwise(view)).channels = run;
+          for (size_t i = 0; i < view.channels.size(); ++i) {
+            const int64_t channel = view.channels[i];
+            if (channel >= run.begin && channel < run.end) places[first + i] = place + channel - run.begin;
+          }
+          place += run.size();
+        }
+      }
       return layer;
     };
     add_result(make, node_->inputs.size());
+    bind_places(std::move(places));
   }
 
   // Index i of each axis of `sizes` takes the operand's index(axis, i) on that axis, or `fill` if that is -1.
@@ -473,6 +549,7 @@ class Lowering {
 
   NetworkBuilder& builder_;
   const Graph& graph_;
+  int64_t lanes_;                     // of the vector engine
   std::set<ValueId> alone_in_plane_;  // the values whose layers may still take a table
   const Node* node_ = nullptr;
   bool sole_reader_ = false;
@@ -483,7 +560,7 @@ class Lowering {
 std::string refusal(const isa::Profile& profile, const Graph& graph, const Node& node) {
   try {
     NetworkBuilder builder(profile, graph);
-    Lowering(builder, graph).add(node, false);
+    Lowering(profile, builder, graph).add(node, false);
     builder.add_output(node.outputs[0]);
   } catch (const Error& error) {
     return error.what();
@@ -494,7 +571,7 @@ std::string refusal(const isa::Profile& profile, const Graph& graph, const Node&
 Network lower(const isa::Profile& profile, const Graph& graph) {
   const Uses uses(graph);
   NetworkBuilder builder(profile, graph);
-  Lowering lowering(builder, graph);
+  Lowering lowering(profile, builder, graph);
   for (const Port& port : graph.inputs) builder.add_input(port.value);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];

@@ -159,6 +159,23 @@ TEST(Compiler, ReachesTheGoalsByTheCycleModel) {
   expect_within(yolo_v3(416, 416), 33'500'000, 8'700'000);
 }
 
+TEST(Compiler, LeavesShuffledChannelsWhereTheyLieForAConcatOrADepthwiseLayer) {
+  GraphMaker g;
+  const ValueId x = g.shuffle(g.input({1, 8, 8, 40}), 2);
+  const ValueId joined = g.builder.add(Concat{3}, {g.slice(x, 3, 21, 40), g.slice(x, 3, 0, 20)});
+  const Graph graph = g.finish({g.conv(g.depthwise(joined, 3), 8)});
+  EXPECT_EQ(lower(isa::kFz3, graph).layers.size(), 3);
+  EXPECT_TRUE(test::agrees_with_reference(*make_emulated_driver(isa::kTiny, 1), graph));
+}
+
+TEST(Compiler, PoolsFewChannelsDownTheColumnsFirst) {
+  GraphMaker g;
+  const Graph graph =
+      g.finish({g.random.pool(g.builder, g.input({2, 61, 83, 6}), PoolKind::kMax, Window::of({3, 3}, 2, 1))});
+  EXPECT_LT(modelled_cycles(graph), 2 * 31 * 42 * 6);
+  EXPECT_TRUE(test::agrees_with_reference(*make_emulated_driver(isa::kFz3, 1), graph));
+}
+
 TEST(Compiler, MovesALayerThatGrowsItsInputToItsReader) {
   GraphMaker g;
   const ValueId x = g.input({1, 96, 96, 4});
