@@ -27,7 +27,9 @@ ROUNDS = 4
 LEAST_RUNS = 5  # in each round
 ROUND_MS = 60
 CONTENDER = 1.6  # a peer that is this much slower than the best on one thread is not tried on more
-TOLERANCES = {"float": 1e-3, "INT8": 0.25, "quantised": 0.05}  # of the root mean square error, over the outputs' spread
+# Of the root mean square error, over the outputs' spread. Two INT8 runs that round a tie differently drift apart as far
+# as either does from float.
+TOLERANCES = {"float": 1e-3, "INT8": 0.25, "quantised": 0.25}
 # Paddle Lite's wheels end at Python 3.10, so run.sh gives it an environment of its own if it finds that Python.
 PADDLE_LITE_PYTHON = Path(sys.prefix).with_name("bench-paddle-lite") / "bin" / "python"
 
@@ -210,7 +212,7 @@ def measure(case: Case, thread_counts: list[int]) -> list[dict[str, Any]]:
                         if case.picture and not ours.sees(server.outputs[0]):
                             raise UnableError("its result differs from Avocet's")
                         # Rounding is not held against a peer's INT8, only a broken result.
-                        limit = TOLERANCES[precision] * (10 if precision != "INT8" else 4)
+                        limit = TOLERANCES[precision] * (10 if precision == "float" else 4)
                         theirs = 0 if case.picture else error_of(server.outputs, expected)
                         if name == "ONNX Runtime" and precision == "INT8":
                             allowed = max(allowed, theirs)  # some models take badly to any quantiser

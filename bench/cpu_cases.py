@@ -51,6 +51,13 @@ def photo(path: Path) -> Any:
     return image
 
 
+def text_line(index: int) -> Any:
+    """Every other one is upside down."""
+    line = np.full((48, 192, 3), 150 + 12 * index, np.uint8)
+    cv2.putText(line, f"Page {137 * index} top", (4, 34), index % 5, 0.9, (8 * index, 20, 40), 2, cv2.LINE_AA)
+    return cv2.rotate(line, cv2.ROTATE_180) if index % 2 else line
+
+
 # The path under models/, the input's name, its width and height, and its scaling.
 TRAINED: dict[str, tuple[str, str, tuple[int, int], dict[str, Any]]] = {
     "ultraface_rfb": ("onnx/ultraface/version-RFB-320.onnx", "input", (320, 240), CENTRED),
@@ -78,7 +85,8 @@ def trained(name: str) -> Case:
     photos.insert(0 if "ocr" in name else len(photos), DATA / "images/demo/text/7.jpg")
 
     def sample(i: int) -> dict[str, Any]:
-        pixels = (cv2.resize(photo(photos[i]), size)[..., ::-1] - np.array(scaling["mean"])) / scaling["std"]
+        image = text_line(i) if name.endswith("_cls") else photo(photos[i])
+        pixels = (cv2.resize(image, size)[..., ::-1] - np.array(scaling["mean"])) / scaling["std"]
         return {port: np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)}
 
     # BlazeFace ends in suppression, after which an INT8 model's rows cannot be compared one by one.

@@ -125,7 +125,8 @@ def convert_for_ncnn(job: Job) -> None:
     kinds = {"float32": "f32", "int64": "i64"}
     shapes = ",".join(f"{list(x.shape)}{kinds[x.dtype.name]}".replace(" ", "") for x in job.inputs().values())
     tool = Path(package.origin).with_name("pnnx")
-    subprocess.run([tool, "model.onnx", f"inputshape={shapes}", "fp16=0"], cwd=folder, check=True)
+    if subprocess.run([tool, "model.onnx", f"inputshape={shapes}", "fp16=0"], cwd=folder).returncode != 0:
+        raise RuntimeError("its converter fails")
     for path in folder.iterdir():
         if path.name not in ("model.ncnn.param", "model.ncnn.bin"):
             path.unlink()
