@@ -248,15 +248,18 @@ def print_tables(rows: list[dict[str, Any]]) -> None:
     print("|---|---|---|---|---|---|---|---|---|")
     groups = defaultdict(list)
     for row in timed:
-        groups[row["suite"], "float" if row["precision"] == "float" else "INT8", str(row["threads"])].append(row)
         # Paddle Lite is not tuned for x86, so a win over it alone says little.
-        if row["suite"] != "pictures" and row["peer"].partition(",")[0] != "Paddle Lite":
+        if row["peer"].startswith("Paddle Lite"):
+            groups["with Paddle Lite alone", "", ""].append(row)
+            continue
+        groups[row["suite"], "float" if row["precision"] == "float" else "INT8", str(row["threads"])].append(row)
+        if row["suite"] != "pictures":
             groups["~", "", ""].append(row)
     for (suite, precision, threads), group in sorted(groups.items()):
         speeds, memories = list(map(ratio, group)), [row["their_mib"] / row["our_mib"] for row in group]
         bare = [(row["their_mib"] - row["python_mib"]) / row["our_mib"] for row in group]
         figures = " | ".join(f"{f(x):.2f}" for x in (speeds, memories, bare) for f in (statistics.geometric_mean, min))
-        print(f"| {suite.replace('~', 'every model alone')} | {precision} | {threads} | {figures} |")
+        print(f"| {suite.replace('~', 'all but those and the pictures')} | {precision} | {threads} | {figures} |")
     if timed:
         spread = statistics.median(row["spread"] for row in timed) - 1
         print(f"\nWithin a row, the best round's ratio exceeds the worst's by a median {spread:.0%}.")
