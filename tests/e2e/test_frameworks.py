@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import onnxruntime
 import pytest
-from paddle import inference
+from paddle_support import run_paddle
 
 
 def assert_matches(actual, expected):
@@ -27,23 +27,6 @@ def photo(data, name, shape, mean=0.0, std=255.0):
     image = (cv2.resize(cv2.imread(str(data / "images/demo" / name)), (width, height)) - np.float32(mean)) / std
     images = [image[:, :: 1 if i % 2 == 0 else -1] for i in range(batch)]
     return np.ascontiguousarray(np.transpose(images, (0, 3, 1, 2)), np.float32)
-
-
-def run_paddle(folder, inputs):
-    programs = list(folder.glob("*.pdmodel"))
-    if programs:
-        config = inference.Config(str(programs[0]), str(programs[0].with_suffix(".pdiparams")))
-    elif (folder / "__params__").exists():
-        config = inference.Config(str(folder / "__model__"), str(folder / "__params__"))
-    else:
-        config = inference.Config(str(folder))
-    config.disable_glog_info()
-    config.switch_ir_optim(False)
-    predictor = inference.create_predictor(config)
-    for name, value in inputs.items():
-        predictor.get_input_handle(name).copy_from_cpu(value)
-    predictor.run()
-    return {name: predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()}
 
 
 def run_onnx(model, inputs):
