@@ -1,6 +1,5 @@
 """The time and memory that converting Paddle's ResNet-50 takes, and how time grows with a program's size."""
 
-import os
 import subprocess
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def convert(source: Path) -> tuple[float, int]:
             FOLDER / "out.avm",
         ]
         user, system, kibibytes = subprocess.run(
-            list(map(os.fspath, command)), capture_output=True, check=True
+            [str(word) for word in command], capture_output=True, check=True
         ).stderr.split()[-3:]
         times.append(float(user) + float(system))
         memory = max(memory, int(kibibytes) * 1024)
