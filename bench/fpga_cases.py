@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import models
-import networks
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
+CACHE = Path(os.environ.get("AVOCET_CACHE", Path.home() / ".cache" / "avocet"))
 FOLDER = models.FOLDER / "fpga"
 PROFILES = ["fz3", "fz5", "fz9", "kv260-video"]
 Size = tuple[int, int]  # height and width
@@ -41,13 +41,13 @@ def exported(name: str, suffix: str = ".onnx") -> Path:
     path = FOLDER / f"{name}{suffix}"
     if path.exists():
         return path
-    libraries = networks.zoo.CACHE / "exporters"
+    libraries = CACHE / "exporters"
     if not libraries.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(libraries)]
         subprocess.run([*pip, "--requirement", ROOT / "bench" / "exporters.txt"], check=True)
     FOLDER.mkdir(parents=True, exist_ok=True)
     settings = {"PYTHONPATH": str(libraries), "YOLO_CONFIG_DIR": str(libraries), "YOLO_OFFLINE": "1"}
-    python = Path("/usr/bin/python3") if suffix == ".onnx" else networks.zoo.CACHE / "venv" / "bin" / "python"
+    python = Path("/usr/bin/python3") if suffix == ".onnx" else CACHE / "venv" / "bin" / "python"
     command: list[str | Path] = [python, ROOT / "bench" / "exports.py", name, path]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     if done.returncode != 0:
