@@ -180,6 +180,7 @@ class Environment {
     for (size_t i = 0; i < arguments.size(); ++i) define(block.inputs[i], arguments[i]);
     lower(schedule_.steps_of(block));
     Variables results;
+    results.reserve(block.outputs.size());
     for (const std::string& name : block.outputs) results.push_back((*this)[name]);
     scopes_.pop_back();
     b_.set_name(node.name);

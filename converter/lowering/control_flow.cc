@@ -72,6 +72,7 @@ Variables cover(Builder& b, const Variables& first, const Variables& second) {
   require(first.size() == second.size(), "it has {} results on one path and {} on another", first.size(),
           second.size());
   Variables result;
+  result.reserve(first.size());
   for (size_t i = 0; i < first.size(); ++i) result.push_back(cover(b, first[i], second[i]));
   return result;
 }

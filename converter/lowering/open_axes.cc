@@ -96,9 +96,8 @@ ValueId slice_at(Builder& b, ValueId x, ValueId axes, ValueId starts, ValueId en
   };
   const std::array<ValueId, 3> lists{bounded(starts), bounded(ends), strides};
   for (const int64_t axis : known_axes.value_or(axis_range(0, rank))) {
-    std::vector<ValueId> range;
-    for (const ValueId list : lists) range.push_back(gather(b, list, {axis}, 0));
-    x = take(b, x, b.add(Range{}, std::move(range)), axis);
+    const auto entry = [&](size_t list) { return gather(b, lists[list], {axis}, 0); };
+    x = take(b, x, b.add(Range{}, {entry(0), entry(1), entry(2)}), axis);
   }
   return x;
 }

@@ -95,6 +95,7 @@ ValueId reorder_parts(Builder& b, ValueId x, int64_t axis, const Shape& order) {
   const int64_t size = fixed_size(b, x, axis) / std::ssize(order);
   require(size * std::ssize(order) == fixed_size(b, x, axis), "an axis does not divide into {} parts", order.size());
   std::vector<ValueId> parts;
+  parts.reserve(order.size());
   for (const int64_t i : order) parts.push_back(slice(b, x, axis, i * size, (i + 1) * size));
   return concat(b, std::move(parts), axis);
 }

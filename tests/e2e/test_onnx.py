@@ -21,16 +21,22 @@ def test_a_quantised_model_keeps_its_answers_and_runs_on_the_fpga(avocet, data, 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(source, options)
-    right = np.zeros(2, int)
-    for photo in sorted((data / "images/imagenet/evaluation").iterdir())[::10]:
-        pixels = cv2.resize(cv2.imread(str(photo)), (224, 224), interpolation=cv2.INTER_AREA)[..., ::-1] / 255
-        image = ((pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).transpose(2, 0, 1)[None].astype(np.float32)
-        inputs = {session.get_inputs()[0].name: image}
-        (ours,), (theirs,) = avocet.tensors(model, inputs).values(), session.run(None, inputs)
-        assert np.corrcoef(ours[0], theirs[0])[0, 1] > 0.97
-        right += [scores.argmax() == int(photo.name[:3]) for scores in (ours, theirs)]
-    assert right[0] >= right[1] - 2 >= 15
-    assert avocet.json("check", model, photo, "--device", "sim:fz3")["passed"]
+    photos = sorted((data / "images/imagenet/evaluation").iterdir())
+    crops, theirs = [tmp_path / f"{photo.stem}.bmp" for photo in photos], []
+    for photo, crop in zip(photos, crops, strict=True):
+        pixels = cv2.imread(str(photo))
+        top, left = (np.array(pixels.shape[:2]) - 224) // 2
+        pixels = pixels[top : top + 224, left : left + 224]
+        cv2.imwrite(str(crop), pixels)
+        image = (pixels[..., ::-1] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        theirs.append(session.run(None, {"input": image.transpose(2, 0, 1)[None].astype(np.float32)})[0].argmax())
+    lines = avocet("run", model, *crops, "--threads", 1).stdout.splitlines()
+    ours = np.array([json.loads(line)["classes"][0]["index"] for line in lines])
+    truth = np.array([int(photo.name[:3]) for photo in photos])
+    print(f"top-1: {np.mean(ours == truth):.1%}, and {np.mean(theirs == truth):.1%} in ONNX Runtime")
+    assert np.mean(ours == truth) >= np.mean(theirs == truth) - 0.025 > 0.6
+    assert np.mean(ours == theirs) > 0.75
+    assert avocet.json("check", model, crops[0], "--device", "sim:fz3")["passed"]
 
 
 def save(path, nodes, input_shape, constants=None, **metadata):

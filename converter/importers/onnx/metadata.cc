@@ -35,7 +35,7 @@ Recipe ultralytics_recipe(const Metadata& metadata, const Graph& graph, Preproce
   }
   image.size_multiple = entry("stride").as<int64_t>(1);
   image.std = {255};
-  const auto task = entry("task").as<std::string>("detect");
+  const std::string task = metadata.contains("task") ? metadata.at("task") : "detect";
   image.resize = task == "classify" ? ResizeMode::kCenterCrop : ResizeMode::kLetterbox;
   image.filter = task == "classify" ? Filter::kSmoothLinear : Filter::kLinear;
   recipe.preprocessing = std::move(image);
@@ -119,7 +119,7 @@ Recipe hugging_face_recipe(const Json& processor, const Json& config, const Grap
   if (graph.outputs.size() != 1 || graph.type(graph.outputs[0].value).rank() != 2 || !config.contains("id2label"))
     return recipe;
   for (const auto& [index, label] : config.at("id2label").items()) set_label(recipe.labels, Json::parse(index), label);
-  if (std::ssize(recipe.labels) != graph.type(graph.outputs[0].value).shape[1])
+  if (!compatible(graph.type(graph.outputs[0].value).shape, Shape{kOpen, std::ssize(recipe.labels)}))
     return {.preprocessing = recipe.preprocessing};
   recipe.task = Task::kClassify;
   return recipe;

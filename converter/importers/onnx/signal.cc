@@ -67,6 +67,7 @@ Results cosine_window(Builder& b, Operation& node, const std::vector<double>& co
   const ValueId period = scale(b, wide(b, size), 1, node.flag("periodic", true) ? 0 : -1);
   const ValueId turns = divide(b, wide(b, count_up_to(b, size)), period);
   std::vector<ValueId> terms;
+  terms.reserve(coefficients.size());
   for (size_t k = 0; k < coefficients.size(); ++k) {
     terms.push_back(
         scale(b, unary(b, UnaryKind::kCos, scale(b, turns, kTurn * static_cast<double>(k))), coefficients[k]));
