@@ -276,10 +276,11 @@ ValueId shuffle_channels(Builder& b, ValueId x, int64_t axis, int64_t groups) {
 
 ValueId depth_to_space(Builder& b, ValueId x, int64_t block, BlockOrder order) {
   check_blocks(b, x, block);
-  const int64_t depth = fixed_size(b, x, 1) / (block * block);
+  const ValueId depth = divide(b, sizes_of(b, x, {1}), b.integers({block * block}));
+  const ValueId sides = b.integers({block, block});
   const bool block_major = order == BlockOrder::kBlockMajor;
-  const Shape channels = block_major ? Shape{block, block, depth} : Shape{depth, block, block};
-  const ValueId parts = reshape_each_image(b, x, {b.integers(channels), sizes_of(b, x, {2, 3})});
+  const ValueId channels = join_sizes(b, {block_major ? sides : depth, block_major ? depth : sides});
+  const ValueId parts = reshape_each_image(b, x, {channels, sizes_of(b, x, {2, 3})});
   const ValueId moved = transpose(b, parts, block_major ? Shape{0, 3, 4, 1, 5, 2} : Shape{0, 1, 4, 2, 5, 3});
   return regroup(b, moved, {{0}, {1}, {2, 3}, {4, 5}});
 }

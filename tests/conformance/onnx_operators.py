@@ -155,6 +155,7 @@ def movement():
     one("CenterCropPad", (5, 4, 3), [i64(2, 7)], axes=[0, -2])
     for mode in ("DCR", "CRD"):
         one("DepthToSpace", (2, 8, 2, 3, OPEN), blocksize=2, mode=mode)
+    one("DepthToSpace", (1, 8, 2, 3, {"open_axes": (1,)}), blocksize=2)
     one("SpaceToDepth", (2, 2, 4, 6, OPEN), blocksize=2)
     one("Compress", x, [np.array([False, True, True])], axis=-1)
     one("NonZero", (2, 3, 4, BOOL))
@@ -191,6 +192,7 @@ def layers():
         one("MaxPool", (1, 2, size, size + 2), dilations=[1, 2], **window)
         for count in (0, 1):
             one("AveragePool", (1, 2, size, size + 2), count_include_pad=count, **window)
+    one("AveragePool", (1, 2, 1, 6), kernel_shape=[3, 3], strides=[3, 2], pads=[1, 1, 0, 0], count_include_pad=1)
     one("Conv", (1, 2, 9), (3, 2, 3), dilations=[2])
     one("Conv", (1, 2, 4, 5, 3), weights(3, 2, 2, 3, 1), pads=[1, 0, 0, 0, 1, 1])
     one("ConvTranspose", (1, 2, 3, 4), (2, 2, 3, 3), (2,), strides=[2, 2], output_padding=[1, 0], dilations=[1, 2])

@@ -72,9 +72,11 @@ class RandomGraph(Graph):
         window = self.window(shape)
         if "pads" in window:
             window["ceil_mode"] = self.pick(0, 1)
+        # ONNX Runtime's kernels disagree on the divisor of a window that is larger than the padded input.
+        may_count = min(shape[2:], default=0) >= 3
         return self.pick(
             lambda: self.MaxPool(x, **window),
-            lambda: self.AveragePool(x, count_include_pad=self.pick(0, 1), **window),
+            lambda: self.AveragePool(x, count_include_pad=self.pick(0, int(may_count)), **window),
             lambda: self.Mul(x, self.Sigmoid(self.node(self.pick("GlobalAveragePool", "GlobalMaxPool"), x))),
         )()
 
