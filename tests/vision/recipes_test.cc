@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "tests/vision/pictures.h"
+#include "vision/preprocessor.h"
 
 namespace avocet::vision {
 namespace {
