@@ -4,8 +4,10 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +17,8 @@ PASSED = Path(os.environ.get("AVOCET_CACHE", Path.home() / ".cache" / "avocet"))
 TIDY = "clang-tidy-22"
 # The first build that compiles a source decides its flags, so the second serves only sources for ARM alone.
 BUILDS = [ROOT / "build", ROOT / "build-arm64"]
+# Clang cannot read GCC's precompiled headers, and without them it checks that each source has its own includes.
+PRECOMPILED = re.compile(r" (-include \S+|-Winvalid-pch|-fpch-\w+)")
 
 
 class Unit(NamedTuple):
@@ -32,12 +36,12 @@ def units_of(build: Path) -> dict[Path, Unit]:
     inputs = {}
     for record in output_of("ninja", "-C", build, "-t", "deps").strip().split("\n\n"):
         heading, *names = record.splitlines()
-        inputs[heading.split(": #deps")[0]] = [build / name.strip() for name in names]
+        inputs[heading.split(": #deps")[0]] = [build / name.strip() for name in names if not name.endswith(".gch")]
     units = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         target = entry["command"].rpartition(" -o ")[2].split()[0]
         if target in inputs:
-            units[Path(entry["file"]).resolve()] = Unit(build, entry["command"], inputs[target])
+            units[Path(entry["file"]).resolve()] = Unit(build, PRECOMPILED.sub("", entry["command"]), inputs[target])
     return units
 
 
@@ -53,7 +57,10 @@ def check(source: Path, unit: Unit, version: str) -> bool:
     marker = PASSED / key.hexdigest()
     if marker.exists():
         return True
-    done = subprocess.run([TIDY, "-p", unit.build, "--quiet", source], capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as folder:
+        entry = {"directory": str(unit.build), "command": unit.command, "file": str(source)}
+        (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
+        done = subprocess.run([TIDY, "-p", folder, "--quiet", source], capture_output=True, text=True)
     if done.returncode == 0:
         marker.touch()
     else:

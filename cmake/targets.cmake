@@ -11,11 +11,31 @@ function(avocet_own_code target)
                                            -Wno-psabi -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds)
 endfunction()
 
+# avocet_precompile(NAME HEADERS ... LIBRARIES ... [OPTIONS ...]) parses headers once, for the targets that follow it.
+# That is a third of the time of most sources. A folder whose flags differ sets CMAKE_DISABLE_PRECOMPILE_HEADERS.
+function(avocet_precompile name)
+  cmake_parse_arguments(arg "" "" "HEADERS;LIBRARIES;OPTIONS" ${ARGN})
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
+  add_library(avocet_${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  avocet_own_code(avocet_${name})
+  target_compile_options(avocet_${name} PRIVATE ${arg_OPTIONS})
+  target_link_libraries(avocet_${name} PRIVATE ${arg_LIBRARIES})
+  target_precompile_headers(avocet_${name} PRIVATE ${arg_HEADERS})
+endfunction()
+
+function(avocet_use_precompiled target name)
+  if(TARGET avocet_${name} AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} REUSE_FROM avocet_${name})
+    target_compile_options(${target} PRIVATE -fpch-preprocess -fpch-deps)
+  endif()
+endfunction()
+
 # avocet_library(NAME SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...]) makes the target avocet_NAME.
 function(avocet_library name)
   cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(avocet_${name} STATIC ${arg_SOURCES})
   avocet_own_code(avocet_${name})
+  avocet_use_precompiled(avocet_${name} headers)
   target_link_libraries(avocet_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
@@ -36,6 +56,7 @@ function(avocet_test name)
   avocet_own_code(${name}_test)
   # Test bodies are long and run once, so optimising them costs more than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
+  avocet_use_precompiled(${name}_test test_headers)
   target_link_libraries(${name}_test PRIVATE avocet_test_support ${arg_LIBRARIES})
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT AVOCET_SHARED=${PROJECT_SOURCE_DIR}/../shared TIMEOUT 1200)

@@ -1,3 +1,4 @@
+set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)

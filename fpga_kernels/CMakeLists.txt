@@ -1,3 +1,4 @@
+set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 add_subdirectory(isa)
 
 # Only libxrt_coreutil: xrt.pc would add the board's shim, beside which the simulator's cannot be loaded.
