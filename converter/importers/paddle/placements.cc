@@ -176,7 +176,7 @@ std::vector<Operator> placement_operators() {
        [](Builder& b, Node& n) -> Results { return gather_elements(b, n.input("X"), n.input("Index"), 1); }},
       {"masked_fill", masked_fill},
       {"masked_select", masked_select, kFloat, "", "Y"},
-      {"pixel_unshuffle", pixel_unshuffle, kInt8},
+      {"pixel_unshuffle", pixel_unshuffle, kFpga},
       {"put_along_axis", put_along_axis, kFloat, "", "Result"},
       {"repeat_interleave", repeat_interleave},
       {"roll", roll},
