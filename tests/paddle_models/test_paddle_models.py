@@ -68,7 +68,9 @@ def test_a_detector_matches_on_tensors_and_from_a_jpeg(avocet, data, name, form)
         # That of detectors.yml. The exported settings give none for PP-YOLOE, and always 0.5 for PicoDet.
         flags += ["--parameter", "iou=0.7" if name == "ppyoloe" else "iou=0.6"]
     found = avocet.json("run", model, data / PHOTO, *flags)["detections"]
-    assert_finds(found, rows, least, pixels=0.5, score_error=1e-3)
+    # yolo_box stops a box one pixel short of the far edges, and here that is a pixel of the model's input.
+    pixels = width / image.shape[3] if name == "yolov3" else 0.5
+    assert_finds(found, rows, least, pixels=pixels, score_error=1e-3)
 
 
 @pytest.mark.parametrize("name", ["resnet50", "mobilenet_v1", "mobilenet_v2", "mobilenet_v3_small"])
