@@ -1,36 +1,13 @@
 """The time and memory that converting Paddle's ResNet-50 takes, and how time grows with a program's size."""
 
-import subprocess
 from pathlib import Path
 
 import models
 import paddle
+from convert import convert
 from paddle.base.proto import framework_pb2
 
 FOLDER = models.FOLDER / "paddle"
-
-
-def convert(source: Path) -> tuple[float, int]:
-    """The least processor time of three runs, in seconds, and the peak resident memory in bytes."""
-    times, memory = [], 0
-    for _ in range(3):
-        # A child's peak starts at its parent's size, so a small program stands in between.
-        command = [
-            "/usr/bin/time",
-            "-f",
-            "%U %S %M",
-            models.BUILD / "bin/avocet",
-            "convert",
-            source,
-            "-o",
-            FOLDER / "out.avm",
-        ]
-        user, system, kibibytes = subprocess.run(
-            [str(word) for word in command], capture_output=True, check=True
-        ).stderr.split()[-3:]
-        times.append(float(user) + float(system))
-        memory = max(memory, int(kibibytes) * 1024)
-    return min(times), memory
 
 
 def write_chain(path: Path, count: int) -> None:
@@ -58,12 +35,12 @@ def main() -> None:
             paddle.vision.models.resnet50(), str(FOLDER / "resnet50"), [paddle.static.InputSpec([None, 3, 224, 224])]
         )
     size = resnet.stat().st_size + resnet.with_suffix(".pdiparams").stat().st_size
-    seconds, memory = convert(resnet)
+    seconds, memory = convert(resnet, FOLDER)
     print("| Paddle model | Processor time | Peak memory |\n|---|---|---|")
     print(f"| ResNet-50, {size / 1e6:.0f} MB | {seconds:.2f} s | {memory / 1e6:.0f} MB ({memory / size:.1f} times) |")
     for count in (10_000, 100_000):
         write_chain(FOLDER / "chain.pdmodel", count)
-        seconds, memory = convert(FOLDER / "chain.pdmodel")
+        seconds, memory = convert(FOLDER / "chain.pdmodel", FOLDER)
         print(f"| A chain of {count:,} operators | {seconds:.2f} s | {memory / 1e6:.0f} MB |")
 
 

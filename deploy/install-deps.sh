@@ -38,7 +38,7 @@ want() {
       want build
       want models
       packages+=(gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plugins-good libgmock-dev libgtest-dev libpython3.11
-        python3-gi systemd time)
+        python3-gi systemd)
       requirements+=(test) ;;
     lint)
       packages+=(clang-format-19 clang-tidy-22 git python3-venv shellcheck verilator)

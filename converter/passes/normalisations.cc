@@ -80,18 +80,6 @@ class Recogniser {
 
 }  // namespace
 
-Graph recognise_normalisations(const Graph& graph) {
-  const Recogniser recogniser(graph);
-  Rewriter rewriter(graph, fold_constants);
-  for (const Node& node : graph.nodes) {
-    if (const auto found = recogniser.recognise(node)) {
-      rewriter.builder().set_name(node.name);
-      rewriter.replace(node.outputs[0], rewriter.builder().add(found->first, {rewriter[found->second]}));
-    } else {
-      rewriter.copy(node);
-    }
-  }
-  return std::move(rewriter).finish();
-}
+Graph recognise_normalisations(const Graph& graph) { return replace_recognised(graph, Recogniser(graph)); }
 
 }  // namespace avocet::converter

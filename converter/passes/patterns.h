@@ -19,6 +19,21 @@ const Primitive* match(const Node* node) {
   return node == nullptr ? nullptr : node->as<Primitive>();
 }
 
+// Replaces each node for which recogniser.recognise() gives a primitive and its one operand.
+template <typename Recogniser>
+Graph replace_recognised(const Graph& graph, const Recogniser& recogniser) {
+  Rewriter rewriter(graph, fold_constants);
+  for (const Node& node : graph.nodes) {
+    if (const auto found = recogniser.recognise(node)) {
+      rewriter.builder().set_name(node.name);
+      rewriter.replace(node.outputs[0], rewriter.builder().add(found->first, {rewriter[found->second]}));
+    } else {
+      rewriter.copy(node);
+    }
+  }
+  return std::move(rewriter).finish();
+}
+
 // input * scale + shift, along the last axis.
 struct Affine {
   ValueId input = 0;
