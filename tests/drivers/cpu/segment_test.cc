@@ -5,12 +5,12 @@
 
 #include "tests/drivers/cpu/fixture.h"
 
+// Every container and shared pointer comes through here. The sanitizers bring their own, which pair with their delete.
+#ifndef __SANITIZE_ADDRESS__
 namespace {
 std::atomic<int64_t> allocations;
 }
 
-// Every container and shared pointer comes through here. The sanitizers bring their own, which pair with their delete.
-#ifndef __SANITIZE_ADDRESS__
 void* operator new(size_t bytes) {
   ++allocations;
   if (void* memory = std::malloc(bytes)) return memory;
@@ -67,15 +67,17 @@ TEST_F(CpuSegmentTest, AMixedNetworkGivesTheSameBitsEverywhere) {
   EXPECT_EQ(digest(), "1403586af7f9418a");
 }
 
+#ifndef __SANITIZE_ADDRESS__
 TEST_F(CpuSegmentTest, ARunAllocatesNothing) {
   const Graph graph = finish({network()});
   const auto segment = driver_->compile(graph, cache_);
   Runner runner(*segment, graph, random_.inputs(graph)[0]);
   const int64_t before = allocations;
-  if (before == 0) GTEST_SKIP() << "allocations are not counted under the sanitizers";
+  ASSERT_GT(before, 0);
   runner.run();
   EXPECT_EQ(allocations - before, 0);
 }
+#endif
 
 TEST_F(CpuSegmentTest, StopsAtItsDeadlineAndRunsAgain) {
   const Graph graph = finish({network()});

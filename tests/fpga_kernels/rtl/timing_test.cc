@@ -12,12 +12,6 @@ constexpr int kBank = isa::kFz3.bank_bytes;
 
 class RtlTiming : public testing::Test {
  protected:
-  void SetUp() override {
-#ifndef AVOCET_SIMULATES_FZ3
-    GTEST_SKIP() << "this build does not simulate fz3";
-#endif
-  }
-
   // What one more round of these instructions costs. In a chain, each waits for the one before it.
   static double round_cycles(const std::vector<isa::Instruction>& round, bool chain = false) {
     constexpr int kRounds = 8;
