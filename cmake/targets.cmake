@@ -12,7 +12,8 @@ function(avocet_own_code target)
 endfunction()
 
 # avocet_precompile(NAME HEADERS ... LIBRARIES ... [OPTIONS ...]) parses headers once, for the targets that follow it.
-# That is a third of the time of most sources. A folder whose flags differ sets CMAKE_DISABLE_PRECOMPILE_HEADERS.
+# That is a third of the time of most sources. GCC can crash if their flags differ, so a folder with flags of its own
+# sets CMAKE_DISABLE_PRECOMPILE_HEADERS, and a source SKIP_PRECOMPILE_HEADERS.
 function(avocet_precompile name)
   cmake_parse_arguments(arg "" "" "HEADERS;LIBRARIES;OPTIONS" ${ARGN})
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "")

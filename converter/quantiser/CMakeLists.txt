@@ -4,4 +4,4 @@ avocet_library(quantiser
   PUBLIC avocet_graph
   PRIVATE avocet_lowering avocet_passes avocet_reference avocet_runtime)
 # Calibration spends its time in a few loops of these, which -O3 vectorises.
-set_source_files_properties(histogram.cc rounding.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(histogram.cc rounding.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

@@ -7,7 +7,8 @@ avocet_library(cpu
   PUBLIC avocet_driver
   PRIVATE avocet_reference)
 # At -O2, g++ vectorises only loops that leave no remainder.
-set_source_files_properties(indexing.cc reduction.cc typed_maps.cc winograd.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(indexing.cc reduction.cc typed_maps.cc winograd.cc
+                            PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # Compiles kernels for one Highway target, into the namespace avocet::cpu::SET.
 function(avocet_cpu_kernels set highway_target)

@@ -73,7 +73,7 @@ Tensor widen_shorts(const Tensor& bits, bool is_brain_float) {
 
 DType stored_type(int64_t number) {
   const bool is_named = number >= 0 && number < std::ssize(kTypeNames);
-  const auto names = enum_names<DType>();
+  const auto& names = enum_names<DType>();
   const auto found = is_named ? std::ranges::find(names, kTypeNames[number]) : names.end();
   if (found == names.end())
     fail("the element type {} is not supported", is_named ? kTypeNames[number] : std::to_string(number));

@@ -80,6 +80,7 @@ Results unstack(Builder& b, Operation& node) {
 Results meshgrid(Builder& b, Operation& node) {
   std::vector<ValueId> lines = node.inputs("X");
   std::vector<ValueId> sizes;
+  sizes.reserve(lines.size());
   for (ValueId& line : lines) sizes.push_back(sizes_of(b, line = ravel(b, line), {0}));
   const ValueId shape = join_sizes(b, std::move(sizes));
   for (int64_t axis = 0; axis < std::ssize(lines); ++axis) {

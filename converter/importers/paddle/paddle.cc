@@ -47,6 +47,7 @@ std::optional<Preprocessing> fit_to_input(Preprocessing steps, const Graph& grap
 // bare head.
 Decoding find_detector(const Metadata& metadata, const file::Program& program, const Graph& graph) {
   std::vector<Shape> shapes;
+  shapes.reserve(graph.outputs.size());
   for (const Port& port : graph.outputs) shapes.push_back(graph.type(port.value).shape);
   const auto has_columns = [](size_t rank, int64_t columns) {
     return [=](const Shape& shape) { return shape.size() == rank && shape.back() == columns; };

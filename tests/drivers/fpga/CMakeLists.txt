@@ -1,5 +1,5 @@
 avocet_library(emulator SOURCES emulator.cc PUBLIC avocet_isa avocet_test_support)
-set_source_files_properties(emulator.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(emulator.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 avocet_test(fpga
   SOURCES compiler_test.cc driver_test.cc emulated_driver.cc graphs.cc layers_test.cc
