@@ -29,7 +29,7 @@ T* elements(const Frame& frame, ValueId value) {
 
 // A step that runs `body` if every index in the node's second operand is in range. The reference says which is not.
 template <typename Index, typename Body>
-StepPointer with_indices(const Graph& graph, const Node& node, const Axis& axis, Body body) {
+StepPointer with_indices(const Graph& graph, const Node& node, const Axis& axis, const Body& body) {
   return make_step(
       [&graph, &node, axis, body, count = element_count(graph.type(node.inputs[1]).shape)](const Frame& frame) {
         const Index* indices = elements<Index>(frame, node.inputs[1]);

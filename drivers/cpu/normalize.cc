@@ -23,7 +23,8 @@ std::optional<Division> divide_axes(const Shape& shape, const Normalize& op) {
   int64_t part = 3;
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     if (shape[axis] == 1) continue;
-    if (std::ranges::count(op.axes, axis) != part % 2 && --part < 0) return std::nullopt;
+    if (std::ranges::count(op.axes, axis) != part % 2) --part;
+    if (part < 0) return std::nullopt;
     sizes[part] *= shape[axis];
   }
   return Division{sizes[0], sizes[1], sizes[2], sizes[3]};

@@ -68,7 +68,8 @@ class Ordering {
     for (const size_t reader : readers_[network_.layers[layer].result]) target = std::min(target, positions_[reader]);
     if (target == kNone || target == end || target - end > kFarthestMove) return;
     std::set<size_t> read;
-    for (size_t first = end; first-- > 0 && end - first <= kMostMovedTogether;) {
+    for (size_t count = 1; count <= std::min<size_t>(end, kMostMovedTogether); ++count) {
+      const size_t first = end - count;
       const size_t result = network_.layers[order_[first]].result;
       const auto read_outside = [&](size_t reader) { return positions_[reader] >= end; };
       if (first + 1 < end && (read.erase(result) == 0 || std::ranges::any_of(readers_[result], read_outside))) return;

@@ -279,7 +279,8 @@ def branches(x: Any) -> list[Any]:
 def loops(x: Any) -> list[Any]:
     a, b, steps = x, x + 1, paddle.zeros([], "int64")
     while a.abs().sum() < 500:
-        a, b = b, a + b.abs()
+        # Paddle 2 exports a plain swap as two assignments in either order, which may not be a swap.
+        a, b = b if MAJOR == 3 else b + 0, a + b.abs()
         steps = steps + 1
         if steps > 6:
             break

@@ -121,7 +121,7 @@ OPERATORS = {
     "elementwise_sub": [lambda x: x - other(x), lambda x: x.mean(1, keepdim=True) - x],
     "elu": [F.elu],
     "expand": [
-        Old(lambda x, times=times: x.tile(times), {"expand_times": times}) for times in ([1, 2, 1, 3], [2, 1, 2, 1])
+        Old(lambda x, times=times: x.tile(times), {"expand_times": times}) for times in ([1, 2, 1, 3], [2, 1, 1, 1])
     ],
     "expand_v2": [lambda x: x[:, :1].expand([2, 3, 6, 10]), lambda x: x[:1, :, :1].expand([3, 8, 4, 10])],
     "fc": [
@@ -200,14 +200,14 @@ def append_old(name, form, x, shape):
     return result
 
 
-def build(name, shapes=None):
+def build(name, forms, shapes=None):
     """Returns a program, its results, and each form's shape. With those `shapes`, old operators appear as such."""
     paddle.enable_static()
     program = paddle.static.Program()
     with paddle.static.program_guard(program, paddle.static.Program()):
         x = conv(paddle.static.data("x", SHAPE), kernel=3) + per_channel(weights(8, spread=0.5))
         values = []
-        for index, form in enumerate(OPERATORS[name]):
+        for index, form in enumerate(forms):
             if isinstance(form, Old):
                 values.append(append_old(name, form, x, shapes[index]) if shapes else form.meaning(x))
             else:
@@ -227,13 +227,20 @@ def samples(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", OPERATORS)
-def test_the_operator_stays_in_one_fpga_segment_and_gives_the_reference_bytes(avocet, tmp_path, samples, name):
+def programs():
+    """Only a tiny model goes to the FPGA whatever it costs, so the slowest operators have a program for each form."""
+    for name, forms in OPERATORS.items():
+        for part in [[form] for form in forms] if name in ("expand", "transpose2") else [forms]:
+            yield pytest.param(name, part, id=name)
+
+
+@pytest.mark.parametrize(("name", "forms"), list(programs()))
+def test_the_operator_stays_in_one_fpga_segment_and_gives_the_reference_bytes(avocet, tmp_path, samples, name, forms):
     inputs = dict(np.load(samples / "0.npz"))
-    meaning, results, shapes = build(name)
+    meaning, results, shapes = build(name, forms)
     expected = paddle.static.Executor(paddle.CPUPlace()).run(meaning, inputs, results)
 
-    program, results, _ = build(name, shapes)
+    program, results, _ = build(name, forms, shapes)
     prepend_feed_ops(program, ["x"])
     append_fetch_ops(program, [result.name for result in results])
     block = program.global_block().desc

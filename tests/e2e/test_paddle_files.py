@@ -72,6 +72,7 @@ class Detector(paddle.nn.Layer):
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
+    paddle.disable_static()
     folder = tmp_path_factory.mktemp("programs")
     image = paddle.static.InputSpec([None, 3, None, None], name="image")
     sizes = [paddle.static.InputSpec([None, 2], name=name) for name in ("im_shape", "scale_factor")]
