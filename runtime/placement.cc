@@ -119,6 +119,7 @@ std::vector<bool> quickest_split(const Graph& graph, const NodeSeconds& costs) {
   }
   const std::vector<bool> on_host = std::move(cut).solve();
   std::vector<bool> accelerated;
+  accelerated.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) accelerated.push_back(!on_host[vertex_of(&node)]);
   return accelerated;
 }
