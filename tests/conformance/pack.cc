@@ -23,7 +23,7 @@ Bytes read_member(zip_t* archive, const char* name) {
 Bytes stored(const Bytes& data, const Json& place) { return data.slice(place.at(0), place.at(1)); }
 
 Tensor read_tensor(const Bytes& data, const Json& json) {
-  const auto names = enum_names<DType>();
+  const auto& names = enum_names<DType>();
   const auto found = std::ranges::find(names, json.at("type").get<std::string>());
   require(found != names.end(), "it holds a tensor of the type {}", json.at("type").dump());
   return {{static_cast<DType>(found - names.begin()), json.at("shape")}, stored(data, json.at("data"))};
