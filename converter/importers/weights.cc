@@ -59,16 +59,4 @@ void refuse_missing_weights(std::string_view where) {
               "name them with --weights FILE, or add --random-weights to time the architecture without them");
 }
 
-Tensor from_float16(const Tensor& bits) {
-  Tensor wide({.shape = bits.shape()});
-  std::ranges::transform(bits.elements<int16_t>(), wide.elements<float>().begin(), [](int16_t half) {
-    const int exponent = (half >> 10) & 31;
-    const int fraction = half & 1023;
-    float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction), exponent - 25);
-    if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-    return half < 0 ? -magnitude : magnitude;
-  });
-  return wide;
-}
-
 }  // namespace avocet::importers

@@ -44,7 +44,4 @@ class RandomWeights {
 // `where` completes "its weights are missing: ".
 [[noreturn]] void refuse_missing_weights(std::string_view where);
 
-// Widens IEEE half-precision elements, which is exact.
-Tensor from_float16(const Tensor& bits);
-
 }  // namespace avocet::importers
