@@ -13,7 +13,7 @@ add_compile_options(-ffp-contract=off -fno-math-errno -pipe)
 add_link_options(-fuse-ld=gold -Wl,--as-needed)
 if(AVOCET_SANITIZERS)
   add_compile_options(-fsanitize=${AVOCET_SANITIZERS} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
-  # AddressSanitizer catches what these would, and they add a quarter to the time of a build.
+  # These checks are slow to compile, and AddressSanitizer catches most of what they would.
   add_compile_options(-fno-sanitize=null,object-size,vptr)
   add_link_options(-fsanitize=${AVOCET_SANITIZERS})
 endif()
